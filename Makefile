@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PEERS := .peers/.installed
 
-.PHONY: demo test lint install pipelines constraints
+.PHONY: demo peers test lint install pipelines constraints
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -19,6 +20,9 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
+# DeepForest and fastai, which the benchmarks time, in an environment of their own.
+peers: $(PEERS)
+
 # After a change to pipelines/ or components/.
 pipelines: $(INSTALLED)
 	$(BIN)/python -m pipelines
@@ -30,4 +34,9 @@ constraints:
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(PEERS): benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
