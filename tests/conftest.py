@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.services import postgresql, postgresql_server  # noqa: F401
+from tests.services import postgresql, postgresql_server, s3, s3_proxy, s3_server  # noqa: F401
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
@@ -55,11 +55,16 @@ def tiny_data(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def session_workspace(tmp_path_factory):
-    """No test touches the developer's workspace or MLflow server."""
+    """No test touches the developer's workspace, MLflow server or AWS account."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WILDTALLY_HOME", str(home := tmp_path_factory.mktemp("workspace")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("WILDTALLY_SEARCH_DATABASE", raising=False)
+        for name in [name for name in os.environ if name.startswith("AWS_")] + ["WILDTALLY_STORE"]:
+            patch.delenv(name, raising=False)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, os.devnull)
         yield home
 
 

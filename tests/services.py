@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.faults import proxy_for
+
 
 def missing(what):
     """A developer may lack a server. CI may not."""
@@ -60,3 +62,59 @@ def postgresql(postgresql_server):
     with psycopg.connect(f"{postgresql_server}/postgres", autocommit=True) as session:
         session.execute(f"CREATE DATABASE {name}")
     return f"{postgresql_server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """The environment that reaches a new SeaweedFS."""
+    tools = Path(__file__).parents[1] / ".tools" / "bin"
+    if not (weed := shutil.which("weed", path=f"{tools}{os.pathsep}{os.environ['PATH']}")):
+        missing("no weed: `make tools` installs SeaweedFS")
+    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
+    environment = {
+        "AWS_ACCESS_KEY_ID": "tester",
+        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    folder = tmp_path_factory.mktemp("s3")
+    command = [
+        *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"),
+        *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=50"),
+        *("-s3.port.iceberg=0", "-volume.preStopSeconds=0"),
+        *(f"-{name}.port={port}" for name, port in ports.items()),
+        *(f"-{name}.port.grpc={free_port()}" for name in ports),
+    ]
+    with (
+        (folder / "log").open("wb") as log,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        try:
+            from wildtally.storage import s3
+
+            for name, value in {**environment, "WILDTALLY_PATIENCE_S": "60"}.items():
+                patch.setenv(name, value)
+            s3.call("tests", lambda client: client.create_bucket(Bucket="tests"))
+            patch.undo()
+            yield environment
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """An empty folder in S3, with the environment set to reach it."""
+    from wildtally.storage.places import S3Path
+
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return S3Path("tests", secrets.token_hex(4))
+
+
+@pytest.fixture
+def s3_proxy(s3, monkeypatch):
+    """Requests to S3 pass through this, which counts them and can lose some."""
+    with proxy_for(os.environ["AWS_ENDPOINT_URL"]) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy

@@ -9,6 +9,10 @@ class ImageError(WildtallyError):
     """One image cannot be counted. It costs that image, and the work goes on."""
 
 
+class StoreError(WildtallyError):
+    """The object store refuses or does not answer. It fails the work, and never just one image."""
+
+
 def explain(error: WildtallyError | OSError) -> str:
     """
     >>> explain(OSError(28, "No space left on device", "counts.csv"))

@@ -8,16 +8,27 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from wildtally.errors import WildtallyError
+from wildtally.storage.places import Place, S3Path
+from wildtally.storage.transfers import for_each, upload
 
 MAX_TEXT_BYTES = 256 * 2**20
 
 
 @contextmanager
-def whole(target: Path) -> Iterator[Path]:
-    """Give a path to write a file or a folder at, which becomes `target` if all goes well."""
+def whole(target: Place, *, last: str = "") -> Iterator[Path]:
+    """Give a path to write a file or a folder at, which becomes `target` if all goes well.
+
+    S3 cannot move a folder at once, so there it is whole when it has the file called `last`.
+    """
+    if isinstance(target, S3Path):
+        with TemporaryDirectory() as scratch:
+            yield (draft := Path(scratch, target.name))
+            upload(draft, target, last=last)
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
@@ -29,14 +40,16 @@ def whole(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
+def remove(path: Place) -> None:
+    if isinstance(path, S3Path):
+        for_each(S3Path.unlink, list(path.files()) or [path])
+    elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
 
 
-def read_bytes(path: Path, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
+def read_bytes(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
     """All of a file that a user wrote."""
     try:
         if path.stat().st_size > limit_bytes:
@@ -49,7 +62,7 @@ def read_bytes(path: Path, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
     return content
 
 
-def read_text(path: Path, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     content = read_bytes(path, limit_bytes=limit_bytes)
     with suppress(UnicodeDecodeError):
         if b"\0" not in content:
@@ -59,7 +72,7 @@ def read_text(path: Path, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     )
 
 
-def write_text(target: Path, text: str) -> None:
+def write_text(target: Place, text: str) -> None:
     with whole(target) as draft:
         draft.write_text(text, encoding="utf-8")
 
@@ -73,11 +86,11 @@ def to_json(value: object) -> str:
     return json.dumps(_defined(value), indent=2, ensure_ascii=False)
 
 
-def write_json(target: Path, value: object) -> None:
+def write_json(target: Place, value: object) -> None:
     write_text(target, to_json(value) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Place) -> Any:
     return json.loads(path.read_bytes())
 
 

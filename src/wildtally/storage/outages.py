@@ -1,0 +1,39 @@
+"""Waiting for a server that has gone away to come back."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from wildtally.progress import note
+
+PATIENCE_VARIABLE = "WILDTALLY_PATIENCE_S"
+_PATIENCE_S = 300
+# A server that has never answered a command is more likely misspelt than restarting.
+_FIRST_PATIENCE_S = 3
+_LONGEST_PAUSE_S = 4
+_have_answered: set[str] = set()
+
+T = TypeVar("T")
+
+
+def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseException], bool]) -> T:
+    """Repeat `call` for as long as an outage may last. It must be safe to repeat."""
+    from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+
+    usual_s = _PATIENCE_S if server in _have_answered else _FIRST_PATIENCE_S
+    patience_s = float(os.environ.get(PATIENCE_VARIABLE, usual_s))
+    waiting = f"{server} does not answer: trying again for up to {patience_s:.0f} s"
+    result = Retrying(
+        retry=retry_if_exception(is_outage),
+        stop=stop_after_delay(patience_s),
+        wait=wait_random_exponential(0.25, _LONGEST_PAUSE_S),
+        before_sleep=lambda state: note(waiting) if state.attempt_number == 3 else None,
+        reraise=True,
+    )(call)
+    _have_answered.add(server)
+    return result
+
+
+def be_patient() -> None:
+    """For this process and its children, which may begin in the middle of an outage."""
+    os.environ.setdefault(PATIENCE_VARIABLE, str(_PATIENCE_S))

@@ -1,0 +1,94 @@
+"""Calls to S3. The endpoint, region and keys are the usual ``AWS_*`` settings."""
+
+import errno
+import functools
+import os
+import threading
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import TYPE_CHECKING, TypeVar
+
+from wildtally.errors import StoreError
+from wildtally.storage.outages import outlasting
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+
+# Requests in flight. They wait on the network, so there are more than cores.
+CONCURRENCY = 32
+_PASSING = ("RequestTimeout", "SlowDown", "ConditionalRequestConflict", "TooManyRequests")
+_making = threading.Lock()
+
+T = TypeVar("T")
+
+
+def call(subject: object, request: Callable[["S3Client"], T]) -> T:
+    """Make a request about `subject`, again and again through an outage.
+
+    A missing object is a FileNotFoundError, and a condition that is not met a FileExistsError.
+    """
+    from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+    try:
+        return outlasting("S3", lambda: request(client()), _is_outage)
+    except ClientError as error:
+        code, status = error.response["Error"].get("Code"), _status(error)
+        if status == HTTPStatus.NOT_FOUND and code != "NoSuchBucket":
+            raise FileNotFoundError(errno.ENOENT, "No such object", str(subject)) from None
+        if status == HTTPStatus.PRECONDITION_FAILED:
+            raise FileExistsError(errno.EEXIST, "The object has changed", str(subject)) from None
+        cure = ": check the AWS keys and what they may do" if status == HTTPStatus.FORBIDDEN else ""
+        said = error.response["Error"].get("Message") or code
+        raise StoreError(f"S3 refuses {subject} ({said}){cure}") from None
+    except NoCredentialsError:
+        raise StoreError(
+            f"there are no keys for {subject}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            "or AWS_NO_SIGN_REQUEST=YES for a public bucket"
+        ) from None
+    except BotoCoreError as error:
+        raise StoreError(f"cannot reach {subject}: {error}") from None
+
+
+def client() -> "S3Client":
+    """One for each process and settings: connections must not be shared with a fork."""
+    settings = tuple(os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL", "ACCESS_KEY_ID"))
+    with _making:
+        return _client(os.getpid(), settings)
+
+
+def is_anonymous() -> bool:
+    """As GDAL has it."""
+    return os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in ("YES", "TRUE", "ON", "1")
+
+
+@functools.lru_cache(maxsize=1)
+def _client(*_: object) -> "S3Client":
+    import boto3
+    from botocore import UNSIGNED
+    from botocore.config import Config
+
+    config = Config(
+        # botocore's own retries run out within seconds, and do not cover a body that breaks off.
+        retries={"total_max_attempts": 1},
+        connect_timeout=10,
+        max_pool_connections=2 * CONCURRENCY,
+        signature_version=UNSIGNED if is_anonymous() else None,
+        # Many stores other than Amazon's refuse its newer checksums.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return boto3.Session().client("s3", config=config)
+
+
+def _is_outage(error: BaseException) -> bool:
+    from botocore import exceptions
+
+    if isinstance(error, exceptions.ClientError):
+        status, code = _status(error), error.response["Error"].get("Code")
+        return (status >= 500 and status != HTTPStatus.NOT_IMPLEMENTED) or code in _PASSING
+    lost = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
+    return isinstance(error, lost) and not isinstance(error, exceptions.SSLError)
+
+
+def _status(error: Exception) -> int:
+    return int(getattr(error, "response")["ResponseMetadata"]["HTTPStatusCode"])  # noqa: B009

@@ -1,0 +1,108 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.faults import first
+from tests.services import free_port
+from wildtally.errors import StoreError, WildtallyError
+from wildtally.storage.files import read_text, remove, whole, write_text
+from wildtally.storage.leases import shared_lease
+from wildtally.storage.places import S3Path, place
+from wildtally.storage.s3_lease import S3Lease
+from wildtally.storage.transfers import for_each, on_disk
+
+
+@pytest.mark.parametrize("name", ["a b.txt", "côte/#1 +50%?.txt"])
+def test_what_is_written_is_read_and_listed(s3, name):
+    write_text(s3 / name, "seal")
+    assert read_text(place(f"{s3}/{name}")) == "seal"
+    assert list(s3.files()) == [s3 / name]
+    assert (s3.is_dir(), s3.is_file(), (s3 / name).is_dir()) == (True, False, False)
+
+
+def test_a_listing_goes_past_one_page(s3):
+    files = [s3 / f"{number:04}" for number in range(1003)]
+    for_each(lambda file: file.write_bytes(b""), files)
+    assert list(s3.files()) == list(s3.iterdir()) == files
+
+
+def test_a_folder_takes_the_place_of_the_old_one_and_not_of_its_neighbour(s3, s3_proxy):
+    for name in ("model/card", "model/stale", "model-2/card"):
+        write_text(s3 / name, "old")
+    with whole(s3 / "model", last="card") as draft:
+        for name in ("card", "deep/weights"):
+            write_text(draft / name, "new")
+    assert s3_proxy.requests[-1] == ("PUT", f"/tests/{s3.key}/model/card")
+    with on_disk(s3 / "model") as copy:
+        assert sorted(path.name for path in copy.rglob("*")) == ["card", "deep", "weights"]
+        assert read_text(copy / "card") == "new"
+    remove(s3 / "model")
+    assert list(s3.files()) == [s3 / "model-2/card"]
+
+
+def test_a_missing_object_is_told_from_a_refusal(s3, monkeypatch):
+    with pytest.raises(WildtallyError, match=f"cannot read {s3}/none: No such object"):
+        read_text(s3 / "none")
+    with pytest.raises(StoreError, match="bucket"):
+        S3Path("misspelt", "a").read_bytes()
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    with pytest.raises(StoreError, match="check the AWS keys"):
+        (s3 / "none").is_file()
+
+
+def test_a_store_that_stays_away_is_an_error_of_the_store(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+    with pytest.raises(StoreError, match="cannot reach"):
+        read_text(s3 / "a")
+
+
+def test_calls_outlast_refusals_and_lost_replies(s3, s3_proxy):
+    s3_proxy.refuses, s3_proxy.loses_reply = first(2, "PUT"), first(1, "GET")
+    write_text(s3 / "a", "seal")
+    assert read_text(s3 / "a") == "seal"
+
+
+def test_another_scheme_is_refused_without_repeating_it():
+    with pytest.raises(WildtallyError, match="https") as refusal:
+        place("https://me:secret@example.org/a.tif")
+    assert "secret" not in str(refusal.value)
+
+
+def test_holders_of_a_lease_take_turns(s3):
+    write_text(s3 / "tally", "0")
+
+    def add_one(_):
+        with S3Lease(s3 / "lease", term_s=6):
+            write_text(s3 / "tally", str(int(read_text(s3 / "tally")) + 1))
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(add_one, range(12)))
+    assert read_text(s3 / "tally") == "12"
+
+
+def test_a_silent_holder_loses_its_lease_and_learns_so(s3):
+    with S3Lease(s3 / "lease", term_s=600) as silent, S3Lease(s3 / "lease", term_s=0.1) as heir:
+        with pytest.raises(StoreError, match="expired"):
+            silent.renew()
+        heir.renew()
+
+
+def test_a_lease_lasts_past_its_term_while_it_is_renewed(s3):
+    def take():
+        with S3Lease(s3 / "lease", term_s=1):
+            pass
+
+    with ThreadPoolExecutor(1) as pool, S3Lease(s3 / "lease", term_s=0.3) as held:
+        waiter = pool.submit(take)
+        time.sleep(2)
+        held.renew()
+        assert not waiter.done()
+
+
+def test_a_lost_reply_does_not_lock_out_the_holder(s3, s3_proxy):
+    s3_proxy.loses_reply = first(1, "PUT")
+    with shared_lease("champion", on=s3) as confirm:
+        confirm()
+    assert [method for method, _ in s3_proxy.requests].count("GET") == 2
