@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: demo peers test lint install pipelines constraints
+.PHONY: demo peers test lint install pipelines constraints images cuda-image
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -26,6 +26,22 @@ peers: $(PEERS)
 # After a change to pipelines/ or components/.
 pipelines: $(INSTALLED)
 	$(BIN)/python -m pipelines
+
+# docker or buildah. The build arguments are explained in docs/deployment.md.
+BUILDER ?= docker
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+BUILD = BUILDAH_LAYERS=true $(BUILDER) build $(BUILD_FLAGS)
+arguments = $(foreach name,$(1),$(if $($(name)),--build-arg $(name)='$($(name))'))
+
+images:
+	$(BUILD) --file components/Dockerfile --tag wildtally:$(VERSION) \
+	    $(call arguments,BASE WEIGHTS TORCH_INDEX KEEP_TORCH) .
+	$(BUILD) --file mlflow/Dockerfile --tag wildtally-mlflow:$(VERSION) \
+	    $(if $(MLFLOW_BASE),--build-arg BASE=$(MLFLOW_BASE)) .
+
+cuda-image:
+	$(BUILD) --file components/Dockerfile --tag wildtally:$(VERSION)-cuda \
+	    $(call arguments,BASE WEIGHTS) .
 
 # Pin what is installed now.
 constraints:
