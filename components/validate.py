@@ -5,11 +5,18 @@ from components import component
 
 @component
 def validate(
-    study_uri: str, overrides: str, output_uri: str, pipeline: str, dataset: dsl.Output[dsl.Dataset]
+    study_uri: str,
+    overrides: str,
+    output_uri: str,
+    pipeline: str,
+    dataset: dsl.Output[dsl.Dataset],
+    mlflow: dsl.Output[dsl.Markdown],
 ) -> str:
     """Open the MLflow run, whose id is returned, and check the images and labels."""
     from pathlib import Path
 
+    from wildtally.steps.opening import link_to_run
     from wildtally.steps.validate import validate
 
-    return validate(study_uri, overrides, output_uri, pipeline, Path(dataset.path))
+    run_id = validate(study_uri, overrides, output_uri, pipeline, Path(dataset.path))
+    return link_to_run(run_id, Path(mlflow.path))

@@ -8,13 +8,24 @@ from kfp.dsl.pipeline_channel import extract_pipeline_channels_from_any
 
 from components.fit import fit
 from components.plan_gpus import plan_gpus
-from wildtally.kubeflow.pods import GPU_RESOURCE, POD_FIELDS
-from wildtally.storage.workspace import HOME_VARIABLE
+from wildtally.kubeflow.pods import CLIENT_LABEL, GPU_RESOURCE, POD_FIELDS
+from wildtally.storage.workspace import STORE_VARIABLE
+from wildtally.tracking.variables import (
+    CREDENTIALS,
+    KUBEFLOW_RUN,
+    KUBEFLOW_UI,
+    MLFLOW_UI,
+    TRACKING_URI,
+)
+from wildtally.training.search.databases import DATABASE_VARIABLE
 
-CLAIM = "wildtally"
-_CONFIG_MAP = "wildtally"
-_ENVIRONMENT = (HOME_VARIABLE, "MLFLOW_TRACKING_URI")
-_CLAIM_PATH = "/workspace"
+SECRET = _CONFIG_MAP = "wildtally"
+_SETTINGS = (
+    *(TRACKING_URI, STORE_VARIABLE, MLFLOW_UI, KUBEFLOW_UI),
+    *("AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION"),
+)
+_SECRETS = (*CREDENTIALS, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", DATABASE_VARIABLE)
+_FIELDS = {**POD_FIELDS, KUBEFLOW_RUN: "metadata.labels['pipeline/runid']"}
 # Loaders' workers hand over their batches through /dev/shm, of which a pod has 64 MB by default.
 _SHARED_MEMORY = "8Gi"
 _RETRIES = 3
@@ -26,14 +37,18 @@ class Placement:
 
     gpus: int
     image: str
-    claim: str
+    secret: str
     tolerations: list[dict[str, Any]]
     node_selector: dict[str, str]
 
     def __call__(self, task: dsl.PipelineTask) -> dsl.PipelineTask:
-        kubernetes.mount_pvc(task, self.claim, _CLAIM_PATH)
-        kubernetes.use_config_map_as_env(task, _CONFIG_MAP, {name: name for name in _ENVIRONMENT})
-        for variable, field in POD_FIELDS.items():
+        kubernetes.use_config_map_as_env(task, _CONFIG_MAP, _as_named(_SETTINGS), optional=True)
+        kubernetes.use_secret_as_env(task, self.secret, _as_named(_SECRETS), optional=True)
+        kubernetes.add_pod_label(task, CLIENT_LABEL, "true")
+        kubernetes.set_security_context(task, run_as_non_root=True)
+        # A pod that asks for nothing is the first to be evicted.
+        task.set_cpu_request("500m").set_memory_request("2Gi")
+        for variable, field in _FIELDS.items():
             kubernetes.use_field_path_as_env(task, variable, field)
         # Kubeflow's cache goes by paths and not by contents, so the steps keep their own.
         return task.set_container_image(self.image).set_caching_options(False)
@@ -47,9 +62,18 @@ class Placement:
         kubernetes.empty_dir_mount(task, "shm", "/dev/shm", "Memory", _SHARED_MEMORY)
         kubernetes.add_toleration_json(task, self.tolerations)
         kubernetes.add_node_selector_json(task, self.node_selector)
-        return self(task).set_retry(_RETRIES, policy="Always")
+        return (
+            self(task)
+            .set_cpu_request("1")
+            .set_memory_request("4Gi")
+            .set_retry(_RETRIES, policy="Always")
+        )
 
     def fit(self, *, data: dsl.Dataset, **arguments: object) -> dsl.PipelineTask:
         """The `fit` component, which holds no GPU while it only follows a TrainJob."""
         own_gpus = self(plan_gpus(data=data, gpus=self.gpus)).output
         return self.training(fit(data=data, gpus=self.gpus, **arguments), gpus=own_gpus)
+
+
+def _as_named(keys: tuple[str, ...]) -> dict[str, str]:
+    return {key: key for key in keys}

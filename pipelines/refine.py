@@ -8,7 +8,7 @@ from components.recount import recount
 from components.register import register
 from components.split import split
 from components.validate import validate
-from pipelines.placing import CLAIM, Placement
+from pipelines.placing import SECRET, Placement
 from wildtally.kubeflow.outputs import WAIT
 
 
@@ -20,24 +20,24 @@ def refine(
     partial: bool = False,
     gpus: int = 0,
     image: str = IMAGE,
-    claim: str = CLAIM,
+    secret: str = SECRET,
     tolerations: list = [],  # noqa: B006
     node_selector: dict = {},  # noqa: B006
 ) -> None:
     """Take back the recount sheets, fine-tune the champion on them, and write the next sheet.
 
     Args:
-        study_uri: The study file.
+        study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "refinement.each_way=20".
         output_uri: A folder for the report, the metrics and what to do next.
         partial: Train although some rows of the sheets are still blank.
         gpus: For each task or node that trains.
         image: The container image of every task.
-        claim: The volume claim that holds the data and the workspace.
+        secret: The Secret with the credentials for MLflow, S3 and the search's database.
         tolerations: Of the tasks that train, as in a pod's spec.
         node_selector: Of the tasks that train.
     """
-    placed = Placement(gpus, image, claim, tolerations, node_selector)
+    placed = Placement(gpus, image, secret, tolerations, node_selector)
     study = {"study_uri": study_uri, "overrides": overrides, "output_uri": output_uri}
     start_uri = placed(recount(**study, partial=partial)).output
     with dsl.If(start_uri != WAIT, name="recounts-are-in"):

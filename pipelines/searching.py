@@ -1,14 +1,12 @@
 """The search: plan it, fan out its workers, and pass the data on with the winner's settings."""
 
-from kfp import dsl, kubernetes
+from kfp import dsl
 
 from components.choose_settings import choose_settings
 from components.plan_search import plan_search
 from components.run_trials import run_trials
 from pipelines.placing import Placement
-from wildtally.training.search.databases import DATABASE_VARIABLE
 
-_SECRET = "wildtally"
 # A trial that the kernel kills for its memory costs two of these before it is given up.
 _RETRIES = 8
 
@@ -19,8 +17,4 @@ def searched(placed: Placement, *, run_id: str, data: dsl.Dataset) -> dsl.Datase
         trials = run_trials(run_id=run_id, data=data, worker=worker)
         placed.training(trials, gpus=plan.outputs["gpus_each"])
         trials.set_retry(_RETRIES, policy="Always")
-    chosen = placed(choose_settings(run_id=run_id, data=data)).after(trials)
-    for task in (plan, trials, chosen):
-        keys = {DATABASE_VARIABLE: DATABASE_VARIABLE}
-        kubernetes.use_secret_as_env(task, _SECRET, keys, optional=True)
-    return chosen.output
+    return placed(choose_settings(run_id=run_id, data=data)).after(trials).output

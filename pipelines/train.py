@@ -6,7 +6,7 @@ from components.gate import gate
 from components.register import register
 from components.split import split
 from components.validate import validate
-from pipelines.placing import CLAIM, Placement
+from pipelines.placing import SECRET, Placement
 from pipelines.searching import searched
 
 
@@ -17,23 +17,23 @@ def train(
     output_uri: str = "",
     gpus: int = 0,
     image: str = IMAGE,
-    claim: str = CLAIM,
+    secret: str = SECRET,
     tolerations: list = [],  # noqa: B006
     node_selector: dict = {},  # noqa: B006
 ) -> None:
     """Train a model for a study, and promote it if it beats the champion.
 
     Args:
-        study_uri: The study file.
+        study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "training.epochs=3 seed=1".
-        output_uri: A folder for the report and metrics. MLflow has them in any case.
+        output_uri: An s3:// folder for the report and metrics, which MLflow also has.
         gpus: For each task or node that trains.
         image: The container image of every task.
-        claim: The volume claim that holds the data and the workspace.
+        secret: The Secret with the credentials for MLflow, S3 and the search's database.
         tolerations: Of the tasks that train, as in a pod's spec.
         node_selector: Of the tasks that train.
     """
-    placed = Placement(gpus, image, claim, tolerations, node_selector)
+    placed = Placement(gpus, image, secret, tolerations, node_selector)
     checked = placed(
         validate(study_uri=study_uri, overrides=overrides, output_uri=output_uri, pipeline="train")
     )

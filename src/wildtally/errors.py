@@ -10,7 +10,7 @@ class ImageError(WildtallyError):
 
 
 class StoreError(WildtallyError):
-    """The object store refuses or does not answer. It fails the work, and never just one image."""
+    """S3 or MLflow refuses or does not answer. It fails the work, and never just one image."""
 
 
 def explain(error: WildtallyError | OSError) -> str:

@@ -25,11 +25,14 @@ def tasks(path):
 
 
 @every_pipeline
-def test_every_task_has_the_chosen_image_and_claim(path):
+def test_every_task_has_the_chosen_image_and_secret_and_shares_no_disk(path):
     for _, _, container, settings, _ in tasks(path):
         assert container["image"] == "{{$.inputs.parameters['pipelinechannel--image']}}"
-        (mount,) = settings["pvcMount"]
-        assert mount["pvcNameParameter"]["componentInputParameter"].endswith("claim")
+        (secret,) = settings["secretAsEnv"]
+        assert secret["secretNameParameter"]["componentInputParameter"].endswith("secret")
+        assert settings["podMetadata"]["labels"] == {"wildtally/client": "true"}
+        assert "pvcMount" not in settings
+        assert "env" not in container
 
 
 @every_pipeline
@@ -49,9 +52,15 @@ def test_tasks_that_train_get_gpus_shared_memory_a_place_and_retries(path):
 
 
 def test_only_tasks_that_train_hold_gpus():
-    holders = {name for name, _, it, _, _ in tasks(compiled("crossval")) if "resources" in it}
+    holders = {
+        name
+        for name, _, it, _, _ in tasks(compiled("crossval"))
+        if "accelerator" in it["resources"]
+    }
     assert holders == {"fit-fold"}
-    assert "fit" in {name for name, _, it, _, _ in tasks(compiled("train")) if "resources" in it}
+    assert "fit" in {
+        name for name, _, it, _, _ in tasks(compiled("train")) if "accelerator" in it["resources"]
+    }
 
 
 @every_pipeline

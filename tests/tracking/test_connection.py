@@ -24,7 +24,7 @@ def port():
 @pytest.mark.parametrize("scheme", ["http", "postgresql+misspelt"])
 def test_a_server_that_fails_gives_a_message_without_its_password(scheme, port, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{scheme}://ana:hunter2@127.0.0.1:{port}")
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
     with pytest.raises(WildtallyError, match="MLflow says") as caught:
         list_models()
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))

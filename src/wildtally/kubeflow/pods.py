@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from wildtally.errors import WildtallyError
 
 GPU_RESOURCE = "nvidia.com/gpu"
+# The chart's network policies admit pods on which this is "true".
+CLIENT_LABEL = "wildtally/client"
 # The compiled pipelines have Kubernetes set these variables from the pod's fields.
 POD_FIELDS = {"WILDTALLY_POD": "metadata.name", "WILDTALLY_NAMESPACE": "metadata.namespace"}
 
@@ -16,9 +18,13 @@ class Pod:
     namespace: str
 
 
+def in_pod() -> bool:
+    return all(variable in os.environ for variable in POD_FIELDS)
+
+
 def launching_pod(nodes: int) -> Pod:
     """This step's pod, from which training on several `nodes` is launched."""
-    if not all(variable in os.environ for variable in POD_FIELDS):
+    if not in_pod():
         raise WildtallyError(
             f"`training.nodes` is {nodes}, which needs a Kubernetes cluster with Kubeflow Trainer. "
             "On this machine, set `training.nodes=1`, and `training.devices` for several processes"

@@ -21,6 +21,7 @@ from wildtally.storage.journals import read_entries
 from wildtally.storage.leases import lease
 from wildtally.storage.threads import SIDE_BY_SIDE_VARIABLE
 from wildtally.storage.workspace import HOME_VARIABLE, home, workspace
+from wildtally.tracking.variables import TRACKING_URI
 
 _EVENTS, _LOG, _LOCK = "events.jsonl", "log.txt", "lock"
 # kfp.local runs a fan-out two at a time.
@@ -38,6 +39,7 @@ class CrashError(WildtallyError):
 
 
 def run_locally(pipeline: str, arguments: Mapping[str, object]) -> None:
+    _try_mlflow()
     close_abandoned()
     with lease("pipelines"):
         folder = workspace("pipelines", f"{pipeline}-{uuid.uuid4().hex[:8]}")
@@ -56,6 +58,15 @@ def run_locally(pipeline: str, arguments: Mapping[str, object]) -> None:
             raise error
     finally:
         alive.release()
+
+
+def _try_mlflow() -> None:
+    """A misspelt address is answered at once here. A step would wait for it as for an outage."""
+    if os.environ.get(TRACKING_URI, "").startswith("http"):
+        from wildtally.tracking.connection import connect
+
+        with connect() as client:
+            client.search_experiments(max_results=1)
 
 
 def _supervise(pipeline: str, arguments: Mapping[str, object], folder: Path) -> bool:

@@ -12,6 +12,7 @@ from wildtally.kubeflow.outputs import REFINEMENT, WAIT
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.steps.failing import step, step_of
+from wildtally.steps.opening import require_shared_services
 from wildtally.storage.files import write_json, write_text
 from wildtally.study.loading import load_study
 from wildtally.surveys.refinement.advice import describe
@@ -27,6 +28,7 @@ def recount(
 ) -> str:
     """Take back sheets and write the next. Returns WAIT, or the champion's URI if any."""
     with step("Next sheet" if trained else "Recounts"), ExitStack() as stack:
+        require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
         uri = next((v.uri for v in list_models() if v.name == study.name and v.champion), "")
         champion = stack.enter_context(fetch(uri)) if uri else None

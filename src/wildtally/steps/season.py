@@ -10,6 +10,7 @@ from wildtally.evaluation.wording import counted, named
 from wildtally.kubeflow.workflows import results_of
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step, step_of
+from wildtally.steps.opening import require_shared_services
 from wildtally.steps.publishing import publishing
 from wildtally.storage.outputs import REPORT
 from wildtally.storage.threads import share_cores
@@ -27,6 +28,7 @@ TRAINING = "training"
 def open_season(study_uri: str, overrides: str, output_uri: str, season: str) -> str:
     """Returns the id of the run."""
     with step("Find the surveys"):
+        require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
         with failing(Run.start(study.name, pipeline="season")) as run:
             run.log_params({**study.model_dump(mode="json"), "only_season": season})

@@ -7,7 +7,7 @@ from wildtally.datasets.splitting import SPLITS, split_dataset
 from wildtally.progress import note
 from wildtally.steps.failing import step_of
 from wildtally.steps.publishing import publishing
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import shared_lease
 from wildtally.storage.tables import write_table
 from wildtally.tracking.ledgers import read_ledger, record_ledger
 
@@ -17,8 +17,9 @@ _RECORDED = ["image", "split", "group", "site", "count", "weight", "picture", "a
 def split(run_id: str, dataset: Path, data: Path) -> None:
     with step_of(run_id, "Split") as run:
         checked = Dataset.load(dataset)
-        with lease("ledger", checked.study.name):
+        with shared_lease("ledger", checked.study.name) as confirm:
             parted, ledger = split_dataset(checked, read_ledger(checked.study.name))
+            confirm()
             record_ledger(run, ledger)
         sizes = {name: int((parted.table["split"] == name).sum()) for name in SPLITS}
         note(", ".join(f"{size:,} {name}" for name, size in sizes.items()))

@@ -10,6 +10,7 @@ from wildtally.evaluation.wording import counted
 from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step
+from wildtally.steps.opening import require_shared_services
 from wildtally.steps.publishing import publishing
 from wildtally.storage.digests import code_digest, digest_of
 from wildtally.study.loading import load_study
@@ -20,6 +21,7 @@ from wildtally.tracking.resuming import resume_or_start
 def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dataset: Path) -> str:
     """Returns the id of the run."""
     with step("Validate"):
+        require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
         if study.training.nodes > 1:
             launching_pod(study.training.nodes)

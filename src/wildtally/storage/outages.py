@@ -1,7 +1,8 @@
 """Waiting for a server that has gone away to come back."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 from wildtally.progress import note
@@ -34,6 +35,18 @@ def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseExce
     return result
 
 
-def be_patient() -> None:
-    """For this process and its children, which may begin in the middle of an outage."""
-    os.environ.setdefault(PATIENCE_VARIABLE, str(_PATIENCE_S))
+def patient() -> AbstractContextManager[None]:
+    """For a step and its child processes, which may begin in the middle of an outage."""
+    return defaulting(PATIENCE_VARIABLE, str(_PATIENCE_S))
+
+
+@contextmanager
+def defaulting(variable: str, value: str) -> Iterator[None]:
+    """Set it for a while, unless the user has."""
+    ours = variable not in os.environ
+    os.environ.setdefault(variable, value)
+    try:
+        yield
+    finally:
+        if ours:
+            os.environ.pop(variable, None)

@@ -6,7 +6,7 @@ from wildtally.datasets.samples import Sample
 from wildtally.errors import ImageError
 from wildtally.evaluation.comparison import Verdict, against_champion, against_median
 from wildtally.models.bundle import Bundle, Provenance
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import shared_lease
 from wildtally.tasks.task import Task
 from wildtally.tracking.registry import crown, fetch, list_models, record_reason, was_rolled_back
 
@@ -16,7 +16,7 @@ _BY_HAND = "Use `wildtally models promote` if it should be the champion."
 def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
     """Decide, record why, and move the alias, all under one lease."""
     name = task.study.name
-    with lease("champion", name):
+    with shared_lease("champion", name) as confirm:
         champion = next((known for known in list_models(name) if known.champion), None)
         if champion and champion.version == version:
             return Verdict(False, "It is the champion already.")
@@ -29,7 +29,7 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
             usual = median(sample.count for sample in task.data.samples("train"))
             verdict = against_median(task.outcomes(challenger, task.data.samples("val")), usual)
         if verdict.promoted:
-            crown(name, version, reason=verdict.reason)
+            crown(name, version, reason=verdict.reason, confirm=confirm)
         else:
             record_reason(name, version, verdict.reason)
     return verdict

@@ -4,6 +4,7 @@ from mlflow.artifacts import load_text
 
 from wildtally.datasets.ledger import Ledger
 from wildtally.tracking.connection import connect
+from wildtally.tracking.patience import patiently
 from wildtally.tracking.runs import Run
 
 _LEDGER = "split/ledger.json"
@@ -16,7 +17,7 @@ def read_ledger(experiment: str) -> Ledger:
         if not (holder := found and found.tags.get(_LEDGER_TAG)):
             return Ledger()
         uri = f"{client.get_run(holder).info.artifact_uri}/{_LEDGER}"
-        return Ledger.model_validate_json(load_text(uri))
+        return Ledger.model_validate_json(patiently(lambda: load_text(uri)))
 
 
 def record_ledger(run: Run, ledger: Ledger) -> None:

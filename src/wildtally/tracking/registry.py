@@ -3,21 +3,22 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-import mlflow
 from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import CARD, Bundle
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import shared_lease
 from wildtally.tracking.connection import connect, is_missing
+from wildtally.tracking.patience import patiently
 
 CHAMPION = "champion"
 DIGEST_TAG, FIT_TAG, _REASON, _ROLLED_BACK, _REPLACED = (
@@ -58,13 +59,13 @@ def list_models(name: str | None = None) -> list[Version]:
 
 def promote(name: str, version: int) -> Version:
     """Make a version the champion, whatever the gate said of it."""
-    with lease("champion", name):
-        return crown(name, version, reason="Promoted by hand.")
+    with shared_lease("champion", name) as confirm:
+        return crown(name, version, reason="Promoted by hand.", confirm=confirm)
 
 
 def rollback(name: str) -> Version:
     """Give the alias back to the version that held it before. Returns that version."""
-    with lease("champion", name), connect() as client:
+    with shared_lease("champion", name) as confirm, connect() as client:
         if not (current := _champion(client, name)):
             raise WildtallyError(_unknown(client, name))
         if not (earlier := json.loads(current.tags.get(_REPLACED, "[]"))):
@@ -73,6 +74,7 @@ def rollback(name: str) -> Version:
                 "there is none to go back to"
             )
         restored = client.get_model_version(name, earlier[-1])
+        confirm()
         # Marked first: a version that lost the alias but not its standing could come back.
         client.set_model_version_tag(name, current.version, _ROLLED_BACK, "true")
         client.set_model_version_tag(name, restored.version, _REPLACED, json.dumps(earlier[:-1]))
@@ -80,8 +82,8 @@ def rollback(name: str) -> Version:
         return _describe(restored, restored)
 
 
-def crown(name: str, version: int, *, reason: str) -> Version:
-    """Move the alias. The caller holds the model's lease."""
+def crown(name: str, version: int, *, reason: str, confirm: Callable[[], None]) -> Version:
+    """Move the alias. The caller holds the model's lease, and `confirm` raises if it is lost."""
     with connect() as client:
         if version not in [known.version for known in list_models(name)]:
             raise WildtallyError(f"{name} has no version {version}: see `wildtally models list`")
@@ -92,6 +94,7 @@ def crown(name: str, version: int, *, reason: str) -> Version:
             tags[_REPLACED] = json.dumps([held for held in line if held != str(version)][-200:])
         for key, value in tags.items():
             client.set_model_version_tag(name, str(version), key, value)
+        confirm()
         client.set_registered_model_alias(name, CHAMPION, str(version))
         crowned = client.get_model_version(name, str(version))
         return _describe(crowned, crowned)
@@ -125,7 +128,7 @@ def fetch(reference: str) -> Iterator[tuple[Bundle, str]]:
             reference = model_uri(name, int(version.version))
         elif ":" not in reference:
             raise WildtallyError(f"there is no model folder at {reference}")
-        folder = Path(mlflow.artifacts.download_artifacts(reference, dst_path=scratch))
+        folder = Path(patiently(lambda: download_artifacts(reference, dst_path=scratch)))
         yield Bundle.load(next(folder.rglob(CARD), folder / CARD).parent), reference
 
 

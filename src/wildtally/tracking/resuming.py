@@ -1,13 +1,16 @@
 """Work that was cut short goes on in the MLflow run that it began in."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from mlflow import MlflowClient
 from mlflow.entities import Run as StoredRun
+from mlflow.exceptions import RestException
 
 from wildtally.progress import Event, emit, note
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import shared_lease
 from wildtally.tracking.connection import connect
+from wildtally.tracking.links import kubeflow_tags
 from wildtally.tracking.runs import Run
 
 _ERROR, _FAILED_TASK, _FINAL = (f"wildtally.{name}" for name in ("error", "failed_task", "final"))
@@ -15,7 +18,7 @@ _ERROR, _FAILED_TASK, _FINAL = (f"wildtally.{name}" for name in ("error", "faile
 
 def resume_or_start(experiment: str, *, pipeline: str, identity: str) -> Run:
     """`identity` is a digest of all that the run's parameters depend on, as they cannot change."""
-    with connect() as client, lease("resume", experiment):
+    with connect() as client, shared_lease("resume", experiment):
         found = client.get_experiment_by_name(experiment)
         if found and found.lifecycle_stage == "active":
             query = f"tags.`wildtally.identity` = '{identity}'"
@@ -38,8 +41,10 @@ def resume_or_start_child(parent: Run, name: str) -> Run:
     return parent.start_child(name)
 
 
-def blame(run: Run, task: str, *, final: bool) -> None:
-    run.tag(failed_task=task, final=str(final).lower())
+def blame(run: Run, task: str, error: str, *, final: bool) -> None:
+    """`final` says that to try `task` again would be of no use."""
+    run.tag(error=error, failed_task=task, final=str(final).lower())
+    run.end("FAILED")
 
 
 def has_failed_for_good(run: Run, task: str) -> bool:
@@ -74,6 +79,10 @@ def _reopen(client: MlflowClient, stored: StoredRun) -> Run:
     # Said first, so that whoever closes dead runs knows of this one however soon it dies.
     emit(Event("run", run.id))
     client.update_run(run.id, status="RUNNING")
+    for key, value in kubeflow_tags().items():
+        client.set_tag(run.id, key, value)
     for tag in {_ERROR, _FAILED_TASK, _FINAL} & set(stored.data.tags):
-        client.delete_tag(run.id, tag)
+        # If the reply was lost, the repeat finds nothing to delete.
+        with suppress(RestException):
+            client.delete_tag(run.id, tag)
     return run

@@ -1,6 +1,7 @@
 """A pipeline run is one MLflow run, which each step takes up by its id."""
 
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,13 @@ from wildtally import __version__
 from wildtally.errors import WildtallyError
 from wildtally.progress import Event, emit
 from wildtally.storage.digests import code_digest
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import shared_lease
 from wildtally.storage.workspace import workspace
 from wildtally.tracking.connection import connect, is_local
+from wildtally.tracking.links import kubeflow_tags
+from wildtally.tracking.patience import once
+
+_REQUEST_TAG = "wildtally.request"
 
 
 @dataclass(frozen=True)
@@ -24,25 +29,14 @@ class Run:
 
     @classmethod
     def start(cls, experiment: str, *, pipeline: str) -> Self:
-        with connect() as client, lease("experiment", experiment):
-            found = client.get_experiment_by_name(experiment)
-            if found and found.lifecycle_stage != "active":
-                raise WildtallyError(
-                    f"the MLflow experiment {experiment!r} was deleted: "
-                    "restore it, or rename the study"
-                )
-            folder = workspace("artifacts").as_uri() if is_local() else None
-            # Otherwise MLflow's UI opens the experiment in its view for language models.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            experiment_id = (
-                found.experiment_id if found else client.create_experiment(experiment, folder, kind)
-            )
-            tags = {
-                "wildtally.pipeline": pipeline,
-                "wildtally.version": __version__,
-                "wildtally.code": code_digest(),
-            }
-            return cls._open(client, experiment_id, tags)
+        tags = {
+            "wildtally.pipeline": pipeline,
+            "wildtally.version": __version__,
+            "wildtally.code": code_digest(),
+            **kubeflow_tags(),
+        }
+        with connect() as client:
+            return cls._open(client, _experiment_id(client, experiment), tags)
 
     def start_child(self, name: str) -> Self:
         with connect() as client:
@@ -52,7 +46,13 @@ class Run:
 
     @classmethod
     def _open(cls, client: MlflowClient, experiment_id: str, tags: dict[str, str]) -> Self:
-        run = cls(client.create_run(experiment_id, tags=tags).info.run_id)
+        request = uuid.uuid4().hex
+        query = f"tags.`{_REQUEST_TAG}` = '{request}'"
+        made = once(
+            lambda: client.create_run(experiment_id, tags={**tags, _REQUEST_TAG: request}),
+            find=lambda: next(iter(client.search_runs([experiment_id], query)), None),
+        )
+        run = cls(made.info.run_id)
         emit(Event("run", run.id))
         return run
 
@@ -90,6 +90,22 @@ class Run:
         with connect() as client:
             if client.get_run(self.id).info.status == "RUNNING":
                 client.set_terminated(self.id, status)
+
+
+def _experiment_id(client: MlflowClient, name: str) -> str:
+    def find() -> str | None:
+        found = client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage != "active":
+            raise WildtallyError(
+                f"the MLflow experiment {name!r} was deleted: restore it, or rename the study"
+            )
+        return str(found.experiment_id) if found else None
+
+    folder = workspace("artifacts").as_uri() if is_local() else None
+    # Otherwise MLflow's UI opens the experiment in its view for language models.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    with shared_lease("experiment", name):
+        return find() or once(lambda: client.create_experiment(name, folder, kind), find=find)
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

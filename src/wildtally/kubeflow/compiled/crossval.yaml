@@ -2,12 +2,12 @@
 # Name: wildtally-crossval
 # Description: Leave one site out, to see how a model does where it has never been.
 # Inputs:
-#    claim: str [Default: 'wildtally']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
 #    output_uri: str [Default: '']
 #    overrides: str [Default: '']
+#    secret: str [Default: 'wildtally']
 #    study_uri: str
 #    tolerations: list [Default: []]
 components:
@@ -77,8 +77,6 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--gpus:
           parameterType: NUMBER_INTEGER
         pipelinechannel--image:
@@ -89,6 +87,8 @@ components:
           parameterType: LIST
         pipelinechannel--plan-folds-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--secret:
+          parameterType: STRING
         pipelinechannel--tolerations:
           parameterType: LIST
         pipelinechannel--validate-Output:
@@ -161,6 +161,10 @@ components:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
+        mlflow:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -196,6 +200,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-plan-folds:
       container:
         args:
@@ -221,6 +229,11 @@ deploymentSpec:
           \ import plan_folds\n\n    return plan_folds(run_id, Path(dataset.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-summarise-folds:
       container:
         args:
@@ -249,6 +262,11 @@ deploymentSpec:
           \    figures = summarise_folds(run_id, Path(dataset.path), paths, output_uri,\
           \ Path(report.path))\n    metrics.metadata.update(figures)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-validate:
       container:
         args:
@@ -268,13 +286,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate(\n    study_uri: str, overrides: str, output_uri: str,\
-          \ pipeline: str, dataset: dsl.Output[dsl.Dataset]\n) -> str:\n    \"\"\"\
-          Open the MLflow run, whose id is returned, and check the images and labels.\"\
-          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.validate\
-          \ import validate\n\n    return validate(study_uri, overrides, output_uri,\
-          \ pipeline, Path(dataset.path))\n\n"
+          \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
+          \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
+          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
+          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from wildtally.steps.opening import link_to_run\n \
+          \   from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
+          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
 pipelineInfo:
   description: Leave one site out, to see how a model does where it has never been.
   name: wildtally-crossval
@@ -294,8 +319,6 @@ root:
                 outputArtifactKey: dataset
                 producerTask: validate
           parameters:
-            pipelinechannel--claim:
-              componentInputParameter: claim
             pipelinechannel--gpus:
               componentInputParameter: gpus
             pipelinechannel--image:
@@ -306,6 +329,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan-folds
+            pipelinechannel--secret:
+              componentInputParameter: secret
             pipelinechannel--tolerations:
               componentInputParameter: tolerations
             pipelinechannel--validate-Output:
@@ -397,11 +422,6 @@ root:
           name: validate
   inputDefinitions:
     parameters:
-      claim:
-        defaultValue: wildtally
-        description: The volume claim that holds the data and the workspace.
-        isOptional: true
-        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -419,7 +439,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: A folder for the report and metrics. MLflow has them in any case.
+        description: An s3:// folder for the report and metrics, which MLflow also
+          has.
         isOptional: true
         parameterType: STRING
       overrides:
@@ -427,8 +448,14 @@ root:
         description: Settings to change, such as "crossval.repeats=3".
         isOptional: true
         parameterType: STRING
+      secret:
+        defaultValue: wildtally
+        description: The Secret with the credentials for MLflow, S3 and the search's
+          database.
+        isOptional: true
+        parameterType: STRING
       study_uri:
-        description: The study file.
+        description: The study file, such as s3://surveys/seals/study.yaml.
         parameterType: STRING
       tolerations:
         defaultValue: []
@@ -449,11 +476,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -464,14 +499,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: pipelinechannel--node_selector
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: pipelinechannel--tolerations
@@ -482,21 +534,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-summarise-folds:
           configMapAsEnv:
           - configMapName: wildtally
@@ -504,21 +581,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-validate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -526,18 +628,43 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true

@@ -2,13 +2,13 @@
 # Name: wildtally-refine
 # Description: Take back the recount sheets, fine-tune the champion on them, and write the next sheet.
 # Inputs:
-#    claim: str [Default: 'wildtally']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
 #    output_uri: str [Default: '']
 #    overrides: str [Default: '']
 #    partial: bool [Default: False]
+#    secret: str [Default: 'wildtally']
 #    study_uri: str
 #    tolerations: list [Default: []]
 components:
@@ -321,8 +321,6 @@ components:
             name: validate
     inputDefinitions:
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--gpus:
           parameterType: NUMBER_INTEGER
         pipelinechannel--image:
@@ -334,6 +332,8 @@ components:
         pipelinechannel--overrides:
           parameterType: STRING
         pipelinechannel--recount-Output:
+          parameterType: STRING
+        pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--study_uri:
           parameterType: STRING
@@ -533,6 +533,10 @@ components:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
+        mlflow:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -566,6 +570,11 @@ deploymentSpec:
           \ Path(extended.path)\n    compare(run_id, Path(data.path), Path(model.path),\
           \ start_uri, *paths)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-evaluate:
       container:
         args:
@@ -592,6 +601,11 @@ deploymentSpec:
           \ import evaluate\n\n    evaluate(run_id, Path(data.path), Path(model.path),\
           \ output_uri, Path(assessment.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-fit:
       container:
         args:
@@ -623,6 +637,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-gpus-Output'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-gate:
       container:
         args:
@@ -652,6 +670,11 @@ deploymentSpec:
           \    metrics.metadata.update(gate(run_id, *inputs, version, output_uri,\
           \ Path(report.path)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-gpus:
       container:
         args:
@@ -677,6 +700,11 @@ deploymentSpec:
           \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
           \ gpus)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-recount:
       container:
         args:
@@ -705,6 +733,11 @@ deploymentSpec:
           \ wildtally.steps.refine import recount\n\n    return recount(study_uri,\
           \ overrides, output_uri, partial=partial, trained=trained)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-recount-2:
       container:
         args:
@@ -733,6 +766,11 @@ deploymentSpec:
           \ wildtally.steps.refine import recount\n\n    return recount(study_uri,\
           \ overrides, output_uri, partial=partial, trained=trained)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-register:
       container:
         args:
@@ -758,6 +796,11 @@ deploymentSpec:
           \ register\n\n    return register(run_id, Path(data.path), Path(model.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-split:
       container:
         args:
@@ -782,6 +825,11 @@ deploymentSpec:
           \ import Path\n\n    from wildtally.steps.split import split\n\n    split(run_id,\
           \ Path(dataset.path), Path(data.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-validate:
       container:
         args:
@@ -801,13 +849,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate(\n    study_uri: str, overrides: str, output_uri: str,\
-          \ pipeline: str, dataset: dsl.Output[dsl.Dataset]\n) -> str:\n    \"\"\"\
-          Open the MLflow run, whose id is returned, and check the images and labels.\"\
-          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.validate\
-          \ import validate\n\n    return validate(study_uri, overrides, output_uri,\
-          \ pipeline, Path(dataset.path))\n\n"
+          \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
+          \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
+          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
+          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from wildtally.steps.opening import link_to_run\n \
+          \   from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
+          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
 pipelineInfo:
   description: Take back the recount sheets, fine-tune the champion on them, and write
     the next sheet.
@@ -822,8 +877,6 @@ root:
         - recount
         inputs:
           parameters:
-            pipelinechannel--claim:
-              componentInputParameter: claim
             pipelinechannel--gpus:
               componentInputParameter: gpus
             pipelinechannel--image:
@@ -838,6 +891,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: recount
+            pipelinechannel--secret:
+              componentInputParameter: secret
             pipelinechannel--study_uri:
               componentInputParameter: study_uri
             pipelinechannel--tolerations:
@@ -870,11 +925,6 @@ root:
           name: recount
   inputDefinitions:
     parameters:
-      claim:
-        defaultValue: wildtally
-        description: The volume claim that holds the data and the workspace.
-        isOptional: true
-        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -905,8 +955,14 @@ root:
         description: Train although some rows of the sheets are still blank.
         isOptional: true
         parameterType: BOOLEAN
+      secret:
+        defaultValue: wildtally
+        description: The Secret with the credentials for MLflow, S3 and the search's
+          database.
+        isOptional: true
+        parameterType: STRING
       study_uri:
-        description: The study file.
+        description: The study file, such as s3://surveys/seals/study.yaml.
         parameterType: STRING
       tolerations:
         defaultValue: []
@@ -927,21 +983,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-evaluate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -949,21 +1030,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-fit:
           configMapAsEnv:
           - configMapName: wildtally
@@ -971,11 +1077,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -986,14 +1100,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: pipelinechannel--node_selector
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: pipelinechannel--tolerations
@@ -1004,21 +1135,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-gpus:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1026,21 +1182,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-recount:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1048,21 +1229,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-recount-2:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1070,21 +1276,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-register:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1092,21 +1323,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-split:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1114,21 +1370,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
         exec-validate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1136,18 +1417,43 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true

@@ -2,13 +2,13 @@
 # Name: wildtally-season
 # Description: Retrain if labels are new, count what the champion has not counted, and publish the totals.
 # Inputs:
-#    claim: str [Default: 'wildtally']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
 #    output_uri: str [Default: '']
 #    overrides: str [Default: '']
 #    season: str [Default: '']
+#    secret: str [Default: 'wildtally']
 #    study_uri: str
 #    tolerations: list [Default: []]
 components:
@@ -38,8 +38,6 @@ components:
             name: comp-wildtally-train
           inputs:
             parameters:
-              claim:
-                componentInputParameter: pipelinechannel--claim
               gpus:
                 componentInputParameter: pipelinechannel--gpus
               image:
@@ -50,6 +48,8 @@ components:
                 componentInputParameter: pipelinechannel--find-labels-Output
               overrides:
                 componentInputParameter: pipelinechannel--overrides
+              secret:
+                componentInputParameter: pipelinechannel--secret
               study_uri:
                 componentInputParameter: pipelinechannel--study_uri
               tolerations:
@@ -58,8 +58,6 @@ components:
             name: wildtally-train
     inputDefinitions:
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--find-labels-Output:
           parameterType: STRING
         pipelinechannel--gpus:
@@ -69,6 +67,8 @@ components:
         pipelinechannel--node_selector:
           parameterType: STRUCT
         pipelinechannel--overrides:
+          parameterType: STRING
+        pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--study_uri:
           parameterType: STRING
@@ -192,8 +192,6 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--gpus:
           parameterType: NUMBER_INTEGER
         pipelinechannel--image:
@@ -206,6 +204,8 @@ components:
           parameterType: LIST
         pipelinechannel--plan-season-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--secret:
+          parameterType: STRING
         pipelinechannel--tolerations:
           parameterType: LIST
   comp-for-loop-1-2:
@@ -249,8 +249,6 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -261,6 +259,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--plan-search-gpus_each:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--secret:
+          parameterType: STRING
         pipelinechannel--tolerations:
           parameterType: LIST
         pipelinechannel--validate-Output:
@@ -311,6 +311,11 @@ components:
         study_uri:
           parameterType: STRING
     outputDefinitions:
+      artifacts:
+        mlflow:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -424,8 +429,6 @@ components:
           - find-labels
           inputs:
             parameters:
-              pipelinechannel--claim:
-                componentInputParameter: claim
               pipelinechannel--find-labels-Output:
                 taskOutputParameter:
                   outputParameterKey: Output
@@ -438,6 +441,8 @@ components:
                 componentInputParameter: node_selector
               pipelinechannel--overrides:
                 componentInputParameter: overrides
+              pipelinechannel--secret:
+                componentInputParameter: secret
               pipelinechannel--study_uri:
                 componentInputParameter: study_uri
               pipelinechannel--tolerations:
@@ -470,8 +475,6 @@ components:
             name: find-labels
     inputDefinitions:
       parameters:
-        claim:
-          parameterType: STRING
         gpus:
           parameterType: NUMBER_INTEGER
         image:
@@ -483,6 +486,8 @@ components:
         overrides:
           parameterType: STRING
         run_id:
+          parameterType: STRING
+        secret:
           parameterType: STRING
         study_uri:
           parameterType: STRING
@@ -535,6 +540,10 @@ components:
         dataset:
           artifactType:
             schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        mlflow:
+          artifactType:
+            schemaTitle: system.Markdown
             schemaVersion: 0.0.1
       parameters:
         Output:
@@ -655,8 +664,6 @@ components:
                   outputArtifactKey: data
                   producerTask: split
             parameters:
-              pipelinechannel--claim:
-                componentInputParameter: claim
               pipelinechannel--image:
                 componentInputParameter: image
               pipelinechannel--node_selector:
@@ -669,6 +676,8 @@ components:
                 taskOutputParameter:
                   outputParameterKey: gpus_each
                   producerTask: plan-search
+              pipelinechannel--secret:
+                componentInputParameter: secret
               pipelinechannel--tolerations:
                 componentInputParameter: tolerations
               pipelinechannel--validate-Output:
@@ -851,11 +860,6 @@ components:
             name: validate
     inputDefinitions:
       parameters:
-        claim:
-          defaultValue: wildtally
-          description: The volume claim that holds the data and the workspace.
-          isOptional: true
-          parameterType: STRING
         gpus:
           defaultValue: 0.0
           description: For each task or node that trains.
@@ -873,8 +877,8 @@ components:
           parameterType: STRUCT
         output_uri:
           defaultValue: ''
-          description: A folder for the report and metrics. MLflow has them in any
-            case.
+          description: An s3:// folder for the report and metrics, which MLflow also
+            has.
           isOptional: true
           parameterType: STRING
         overrides:
@@ -882,8 +886,14 @@ components:
           description: Settings to change, such as "training.epochs=3 seed=1".
           isOptional: true
           parameterType: STRING
+        secret:
+          defaultValue: wildtally
+          description: The Secret with the credentials for MLflow, S3 and the search's
+            database.
+          isOptional: true
+          parameterType: STRING
         study_uri:
-          description: The study file.
+          description: The study file, such as s3://surveys/seals/study.yaml.
           parameterType: STRING
         tolerations:
           defaultValue: []
@@ -917,6 +927,11 @@ deploymentSpec:
           \ from pathlib import Path\n\n    from wildtally.steps.search import choose_settings\n\
           \n    choose_settings(run_id, Path(data.path), Path(chosen.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-count-shard:
       container:
         args:
@@ -947,6 +962,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-evaluate:
       container:
         args:
@@ -973,6 +992,11 @@ deploymentSpec:
           \ import evaluate\n\n    evaluate(run_id, Path(data.path), Path(model.path),\
           \ output_uri, Path(assessment.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-find-labels:
       container:
         args:
@@ -998,6 +1022,11 @@ deploymentSpec:
           \ import find_labels\n\n    return find_labels(run_id, study_uri, overrides,\
           \ output_uri)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-fit:
       container:
         args:
@@ -1029,6 +1058,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-gpus-Output'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-gate:
       container:
         args:
@@ -1058,6 +1091,11 @@ deploymentSpec:
           \    metrics.metadata.update(gate(run_id, *inputs, version, output_uri,\
           \ Path(report.path)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-open-season:
       container:
         args:
@@ -1077,12 +1115,19 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef open_season(study_uri: str, overrides: str, output_uri: str,\
-          \ season: str) -> str:\n    \"\"\"Open the MLflow run, whose id is returned,\
-          \ and check that there are surveys to count.\"\"\"\n    from wildtally.steps.season\
-          \ import open_season\n\n    return open_season(study_uri, overrides, output_uri,\
-          \ season)\n\n"
+          \ *\n\ndef open_season(\n    study_uri: str, overrides: str, output_uri:\
+          \ str, season: str, mlflow: dsl.Output[dsl.Markdown]\n) -> str:\n    \"\"\
+          \"Open the MLflow run, whose id is returned, and check that there are surveys\
+          \ to count.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.opening\
+          \ import link_to_run\n    from wildtally.steps.season import open_season\n\
+          \n    return link_to_run(open_season(study_uri, overrides, output_uri, season),\
+          \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-gpus:
       container:
         args:
@@ -1108,6 +1153,11 @@ deploymentSpec:
           \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
           \ gpus)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-search:
       container:
         args:
@@ -1134,6 +1184,11 @@ deploymentSpec:
           \ import plan_search\n\n    # A trial has one device.\n    Path(gpus_each).write_text(str(min(gpus,\
           \ 1)))\n    return plan_search(run_id, Path(data.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-season:
       container:
         args:
@@ -1161,6 +1216,11 @@ deploymentSpec:
           \n    return plan_season(run_id, study_uri, overrides, output_uri, season,\
           \ Path(plan.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-publish-season:
       container:
         args:
@@ -1187,6 +1247,11 @@ deploymentSpec:
           \ publish_season\n\n    publish_season(run_id, Path(plan.path), output_uri,\
           \ Path(report.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-register:
       container:
         args:
@@ -1212,6 +1277,11 @@ deploymentSpec:
           \ register\n\n    return register(run_id, Path(data.path), Path(model.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-run-trials:
       container:
         args:
@@ -1242,6 +1312,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-search-gpus_each'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-split:
       container:
         args:
@@ -1266,6 +1340,11 @@ deploymentSpec:
           \ import Path\n\n    from wildtally.steps.split import split\n\n    split(run_id,\
           \ Path(dataset.path), Path(data.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-validate:
       container:
         args:
@@ -1285,13 +1364,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate(\n    study_uri: str, overrides: str, output_uri: str,\
-          \ pipeline: str, dataset: dsl.Output[dsl.Dataset]\n) -> str:\n    \"\"\"\
-          Open the MLflow run, whose id is returned, and check the images and labels.\"\
-          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.validate\
-          \ import validate\n\n    return validate(study_uri, overrides, output_uri,\
-          \ pipeline, Path(dataset.path))\n\n"
+          \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
+          \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
+          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
+          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from wildtally.steps.opening import link_to_run\n \
+          \   from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
+          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
 pipelineInfo:
   description: Retrain if labels are new, count what the champion has not counted,
     and publish the totals.
@@ -1311,8 +1397,6 @@ root:
                 outputArtifactKey: plan
                 producerTask: plan-season
           parameters:
-            pipelinechannel--claim:
-              componentInputParameter: claim
             pipelinechannel--gpus:
               componentInputParameter: gpus
             pipelinechannel--image:
@@ -1325,6 +1409,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan-season
+            pipelinechannel--secret:
+              componentInputParameter: secret
             pipelinechannel--tolerations:
               componentInputParameter: tolerations
         parameterIterator:
@@ -1422,8 +1508,6 @@ root:
         - open-season
         inputs:
           parameters:
-            claim:
-              componentInputParameter: claim
             gpus:
               componentInputParameter: gpus
             image:
@@ -1438,6 +1522,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: open-season
+            secret:
+              componentInputParameter: secret
             study_uri:
               componentInputParameter: study_uri
             tolerations:
@@ -1446,11 +1532,6 @@ root:
           name: retrain
   inputDefinitions:
     parameters:
-      claim:
-        defaultValue: wildtally
-        description: The volume claim that holds the data and the workspace.
-        isOptional: true
-        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains or counts.
@@ -1481,8 +1562,14 @@ root:
         description: The only season to count. Blank for all.
         isOptional: true
         parameterType: STRING
+      secret:
+        defaultValue: wildtally
+        description: The Secret with the credentials for MLflow, S3 and the search's
+          database.
+        isOptional: true
+        parameterType: STRING
       study_uri:
-        description: The study file.
+        description: The study file, such as s3://surveys/seals/study.yaml.
         parameterType: STRING
       tolerations:
         defaultValue: []
@@ -1503,30 +1590,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-count-shard:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1534,11 +1637,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -1549,14 +1660,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: pipelinechannel--node_selector
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: pipelinechannel--tolerations
@@ -1567,21 +1695,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-find-labels:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1589,21 +1742,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-fit:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1611,11 +1789,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -1626,14 +1812,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: node_selector
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: tolerations
@@ -1644,21 +1847,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-open-season:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1666,21 +1894,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-gpus:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1688,21 +1941,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-search:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1710,30 +1988,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-season:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1741,21 +2035,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-publish-season:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1763,21 +2082,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-register:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1785,21 +2129,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-run-trials:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1807,11 +2176,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -1822,23 +2199,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: pipelinechannel--node_selector
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: pipelinechannel--tolerations
@@ -1849,21 +2234,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-validate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1871,18 +2281,43 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true

@@ -2,12 +2,12 @@
 # Name: wildtally-train
 # Description: Train a model for a study, and promote it if it beats the champion.
 # Inputs:
-#    claim: str [Default: 'wildtally']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
 #    output_uri: str [Default: '']
 #    overrides: str [Default: '']
+#    secret: str [Default: 'wildtally']
 #    study_uri: str
 #    tolerations: list [Default: []]
 components:
@@ -117,8 +117,6 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--claim:
-          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -129,6 +127,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--plan-search-gpus_each:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--secret:
+          parameterType: STRING
         pipelinechannel--tolerations:
           parameterType: LIST
         pipelinechannel--validate-Output:
@@ -267,6 +267,10 @@ components:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
+        mlflow:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -297,6 +301,11 @@ deploymentSpec:
           \ from pathlib import Path\n\n    from wildtally.steps.search import choose_settings\n\
           \n    choose_settings(run_id, Path(data.path), Path(chosen.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-evaluate:
       container:
         args:
@@ -323,6 +332,11 @@ deploymentSpec:
           \ import evaluate\n\n    evaluate(run_id, Path(data.path), Path(model.path),\
           \ output_uri, Path(assessment.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-fit:
       container:
         args:
@@ -354,6 +368,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-gpus-Output'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-gate:
       container:
         args:
@@ -383,6 +401,11 @@ deploymentSpec:
           \    metrics.metadata.update(gate(run_id, *inputs, version, output_uri,\
           \ Path(report.path)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-gpus:
       container:
         args:
@@ -408,6 +431,11 @@ deploymentSpec:
           \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
           \ gpus)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-plan-search:
       container:
         args:
@@ -434,6 +462,11 @@ deploymentSpec:
           \ import plan_search\n\n    # A trial has one device.\n    Path(gpus_each).write_text(str(min(gpus,\
           \ 1)))\n    return plan_search(run_id, Path(data.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-register:
       container:
         args:
@@ -459,6 +492,11 @@ deploymentSpec:
           \ register\n\n    return register(run_id, Path(data.path), Path(model.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-run-trials:
       container:
         args:
@@ -489,6 +527,10 @@ deploymentSpec:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-search-gpus_each'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
+          cpuRequest: 1.0
+          memoryRequest: 4.294967296
+          resourceCpuRequest: '1'
+          resourceMemoryRequest: 4Gi
     exec-split:
       container:
         args:
@@ -513,6 +555,11 @@ deploymentSpec:
           \ import Path\n\n    from wildtally.steps.split import split\n\n    split(run_id,\
           \ Path(dataset.path), Path(data.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-validate:
       container:
         args:
@@ -532,13 +579,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate(\n    study_uri: str, overrides: str, output_uri: str,\
-          \ pipeline: str, dataset: dsl.Output[dsl.Dataset]\n) -> str:\n    \"\"\"\
-          Open the MLflow run, whose id is returned, and check the images and labels.\"\
-          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.validate\
-          \ import validate\n\n    return validate(study_uri, overrides, output_uri,\
-          \ pipeline, Path(dataset.path))\n\n"
+          \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
+          \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
+          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
+          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from wildtally.steps.opening import link_to_run\n \
+          \   from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
+          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
 pipelineInfo:
   description: Train a model for a study, and promote it if it beats the champion.
   name: wildtally-train
@@ -658,8 +712,6 @@ root:
                 outputArtifactKey: data
                 producerTask: split
           parameters:
-            pipelinechannel--claim:
-              componentInputParameter: claim
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--node_selector:
@@ -672,6 +724,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: gpus_each
                 producerTask: plan-search
+            pipelinechannel--secret:
+              componentInputParameter: secret
             pipelinechannel--tolerations:
               componentInputParameter: tolerations
             pipelinechannel--validate-Output:
@@ -854,11 +908,6 @@ root:
           name: validate
   inputDefinitions:
     parameters:
-      claim:
-        defaultValue: wildtally
-        description: The volume claim that holds the data and the workspace.
-        isOptional: true
-        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -876,7 +925,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: A folder for the report and metrics. MLflow has them in any case.
+        description: An s3:// folder for the report and metrics, which MLflow also
+          has.
         isOptional: true
         parameterType: STRING
       overrides:
@@ -884,8 +934,14 @@ root:
         description: Settings to change, such as "training.epochs=3 seed=1".
         isOptional: true
         parameterType: STRING
+      secret:
+        defaultValue: wildtally
+        description: The Secret with the credentials for MLflow, S3 and the search's
+          database.
+        isOptional: true
+        parameterType: STRING
       study_uri:
-        description: The study file.
+        description: The study file, such as s3://surveys/seals/study.yaml.
         parameterType: STRING
       tolerations:
         defaultValue: []
@@ -906,30 +962,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-evaluate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -937,21 +1009,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-fit:
           configMapAsEnv:
           - configMapName: wildtally
@@ -959,11 +1056,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -974,14 +1079,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: node_selector
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: tolerations
@@ -992,21 +1114,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-gpus:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1014,21 +1161,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-plan-search:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1036,30 +1208,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-register:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1067,21 +1255,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-run-trials:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1089,11 +1302,19 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -1104,23 +1325,31 @@ platforms:
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
           nodeSelector:
             nodeSelectorJson:
               componentInputParameter: pipelinechannel--node_selector
-          pvcMount:
-          - componentInputParameter: pipelinechannel--claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: pipelinechannel--claim
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
           secretAsEnv:
           - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: WILDTALLY_SEARCH_DATABASE
               secretKey: WILDTALLY_SEARCH_DATABASE
             optional: true
-            secretName: wildtally
             secretNameParameter:
-              runtimeValue:
-                constant: wildtally
+              componentInputParameter: pipelinechannel--secret
+          securityContext:
+            runAsNonRoot: true
           tolerations:
           - tolerationJson:
               componentInputParameter: pipelinechannel--tolerations
@@ -1131,21 +1360,46 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-validate:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1153,18 +1407,43 @@ platforms:
               runtimeValue:
                 constant: wildtally
             keyToEnv:
-            - configMapKey: WILDTALLY_HOME
-              envVar: WILDTALLY_HOME
             - configMapKey: MLFLOW_TRACKING_URI
               envVar: MLFLOW_TRACKING_URI
-            optional: false
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: WILDTALLY_POD
           - fieldPath: metadata.namespace
             name: WILDTALLY_NAMESPACE
-          pvcMount:
-          - componentInputParameter: claim
-            mountPath: /workspace
-            pvcNameParameter:
-              componentInputParameter: claim
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
