@@ -8,6 +8,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wildtally.kubeflow.cluster.address import Cluster as Cluster
+    from wildtally.kubeflow.cluster.syncing import sync as sync
     from wildtally.kubeflow.demonstration import demo as demo
     from wildtally.kubeflow.seasons import season as season
     from wildtally.kubeflow.workflows import crossval as crossval
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
+    "Cluster": "kubeflow.cluster.address",
     "audit_estimate": "surveys.audits.estimating",
     "audit_plan": "surveys.audits.planning",
     "count": "surveys.counts.counting",
@@ -43,6 +46,7 @@ _MODULES = {
     "rollback": "tracking.registry",
     "score": "surveys.scoring",
     "season": "kubeflow.seasons",
+    "sync": "kubeflow.cluster.syncing",
     "train": "kubeflow.workflows",
     "ui": "tracking.server",
     "validate": "surveys.validating",

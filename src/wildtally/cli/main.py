@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from wildtally import __version__
-from wildtally.cli import audits, counting, files, models, refining, scoring, seasons, training
+from wildtally.cli import (
+    audits,
+    counting,
+    files,
+    models,
+    refining,
+    schedules,
+    scoring,
+    seasons,
+    training,
+)
 from wildtally.errors import WildtallyError, explain
 
 app = typer.Typer(
@@ -17,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (files, training, refining, counting, audits, seasons, scoring, models):
+for commands in (files, training, refining, counting, audits, seasons, schedules, scoring, models):
     app.add_typer(commands.app)
 
 

@@ -14,3 +14,12 @@ Results = Annotated[
     Path | None, Option("--out", metavar="DIR", help="For the results. [default: under runs/NAME]")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+
+ClusterUrl = Annotated[
+    str, Option("--cluster", metavar="URL", help="The address of Kubeflow Pipelines to use.")
+]
+Namespace = Annotated[str, Option(metavar="NAME", help="Yours, on a Kubeflow with many users.")]
+TokenFile = Annotated[
+    str,
+    Option(metavar="PATH", help="Holds a token for Kubeflow. Or set WILDTALLY_KUBEFLOW_TOKEN."),
+]

@@ -1,0 +1,1 @@
+"""Pipelines on a Kubeflow server: registered, submitted, followed and scheduled."""
