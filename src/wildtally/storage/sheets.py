@@ -6,15 +6,16 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import MAX_TEXT_BYTES, read_text
+from wildtally.storage.places import Place
+from wildtally.storage.transfers import on_disk
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm")
 OTHER_SPREADSHEETS = (".xls", ".ods", ".numbers")
@@ -34,10 +35,12 @@ class Sheet:
     """Blank for a text file."""
     rows: Callable[[], Rows]
     """The number and stripped cells of each row that is not empty."""
+    lines: int = 0
+    """No fewer than its rows. 0 where that is not known without reading them."""
 
 
 @contextmanager
-def open_sheets(path: Path) -> Iterator[list[Sheet]]:
+def open_sheets(path: Place) -> Iterator[list[Sheet]]:
     if path.suffix.lower() in OTHER_SPREADSHEETS:
         raise WildtallyError(f"{path} cannot be read: save it as .xlsx or as 'CSV UTF-8'")
     if path.suffix.lower() in EXCEL_SUFFIXES:
@@ -46,12 +49,12 @@ def open_sheets(path: Path) -> Iterator[list[Sheet]]:
             yield [Sheet(sheet.title, partial(_excel_rows, path, sheet)) for sheet in visible]
         return
     text = read_text(path)
-    if text.count("\n") > MAX_ROWS:
+    if (lines := text.count("\n")) > MAX_ROWS:
         raise WildtallyError(f"{path} has more than the {MAX_ROWS:,} rows that a table may have")
-    yield [Sheet("", partial(_text_rows, path, text, delimiter)) for delimiter in _DELIMITERS]
+    yield [Sheet("", partial(_text_rows, path, text, mark), lines) for mark in _DELIMITERS]
 
 
-def _text_rows(path: Path, text: str, delimiter: str) -> Rows:
+def _text_rows(path: Place, text: str, delimiter: str) -> Rows:
     # Unless it is strict, a stray quotation mark swallows the rows after it without a word.
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
@@ -69,22 +72,22 @@ def _cleaned(cells: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
+def _workbook(path: Place) -> Iterator[Any]:
     import openpyxl
 
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
-    with _reading_excel(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_TEXT_BYTES:
-                raise WildtallyError(f"{path} is too large a workbook: save its table as CSV")
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
-    try:
+    with ExitStack() as opened:
+        with _reading_excel(path):
+            file = opened.enter_context(on_disk(path))
+            with zipfile.ZipFile(file) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_TEXT_BYTES:
+                    raise WildtallyError(f"{path} is too large a workbook: save its table as CSV")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        opened.callback(book.close)
         yield book
-    finally:
-        book.close()
 
 
-def _excel_rows(path: Path, sheet: Any) -> Rows:
+def _excel_rows(path: Place, sheet: Any) -> Rows:
     with _reading_excel(path):
         sheet.reset_dimensions()  # Some programs state too few rows.
         for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
@@ -95,7 +98,7 @@ def _excel_rows(path: Path, sheet: Any) -> Rows:
 
 
 @contextmanager
-def _reading_excel(path: Path) -> Iterator[None]:
+def _reading_excel(path: Place) -> Iterator[None]:
     try:
         yield
     except (OSError, zipfile.BadZipFile, LookupError, ValueError, SyntaxError) as error:

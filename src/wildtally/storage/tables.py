@@ -10,13 +10,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import whole
 from wildtally.storage.numbers import parse_numbers
+from wildtally.storage.places import Place
 from wildtally.storage.sheets import FORMULA, Sheet, open_sheets
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class ColumnError(WildtallyError):
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: Place
     rows: pd.DataFrame
     """Stripped text under lower-case names, indexed by line number."""
 
@@ -60,7 +60,7 @@ class Table:
 
 
 def read_table(
-    path: Path,
+    path: Place,
     *,
     expected: Collection[str],
     header: Sequence[str] | None = None,
@@ -92,6 +92,11 @@ def read_table(
         if twice := [name for name, n in Counter(names).items() if name and n > 1]:
             raise WildtallyError(f"{path} has more than one column named {twice[0]!r}")
 
+        most_rows = MAX_CELLS // len(names) + header_line
+        too_large = WildtallyError(f"{path} has more than the limit of {MAX_CELLS:,} cells")
+        # Counted first, since to hold so many cells takes gigabytes. Lines may be empty.
+        if sheet.lines > most_rows and next(islice(sheet.rows(), most_rows, None), None):
+            raise too_large
         rows: dict[int, list[str]] = {}
         for line, cells in sheet.rows():
             if any(cells[len(names) :]) and line > header_line and not sheet.name:
@@ -100,14 +105,14 @@ def read_table(
                     "put quotes around a value that holds the delimiter"
                 )
             if len(rows) * len(names) > MAX_CELLS:
-                raise WildtallyError(f"{path} has more than the limit of {MAX_CELLS:,} cells")
+                raise too_large
             if header or line > header_line:
                 rows[line] = (cells + [""] * len(names))[: len(names)]
     frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype="str")
     return Table(path, frame[[name for name in names if name]])
 
 
-def first_row(path: Path) -> list[str]:
+def first_row(path: Place) -> list[str]:
     """The first cells of a table that has no header to tell its delimiter by."""
     with open_sheets(path) as sheets:
         return max((cells for sheet in sheets for _, cells in _top(sheet)[:1]), key=len, default=[])
@@ -122,7 +127,7 @@ def column_name(text: str) -> str:
 
 
 def _best_row(
-    path: Path, sheets: Sequence[Sheet], fit: Callable[[list[str]], int]
+    path: Place, sheets: Sequence[Sheet], fit: Callable[[list[str]], int]
 ) -> tuple[Sheet, int, list[str]]:
     """The row that is most like a header, which also settles the delimiter or the sheet."""
     rows = [(sheet, line, cells) for sheet in sheets for line, cells in _top(sheet)]
@@ -148,7 +153,7 @@ def _top(sheet: Sheet) -> list[tuple[int, list[str]]]:
 
 @contextmanager
 def table_writer(
-    path: Path, columns: Sequence[str]
+    path: Place, columns: Sequence[str]
 ) -> Iterator[Callable[[Iterable[Iterable[object]]], None]]:
     """Write rows as they come. Text that a spreadsheet would run as a formula stays text."""
     with whole(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -157,7 +162,7 @@ def table_writer(
         yield lambda rows: writer.writerows(map(_cell, row) for row in rows)
 
 
-def write_table(path: Path, frame: pd.DataFrame) -> None:
+def write_table(path: Place, frame: pd.DataFrame) -> None:
     with table_writer(path, list(frame.columns)) as write:
         write(frame.itertuples(index=False))
 
