@@ -93,7 +93,7 @@ def cost(bundle, paths):
     def padded(pixels):
         return [*network(pixels), [None] * len(pixels)]
 
-    padded.batch_px = network.batch_px
+    padded.batch_px, padded.lanes = network.batch_px, network.lanes
     counters = (
         load_counter(bundle, runtime=OpenVinoRuntime(bundle)),
         load_counter(bare, runtime=padded),

@@ -24,10 +24,13 @@ def count(
     heat_maps: Annotated[
         bool, typer.Option("--heat-maps", help="Also write where in each image the animals are.")
     ] = False,
+    fp32: Annotated[
+        bool, typer.Option("--fp32", help="Count in full precision, which is slower.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Count the animals in imagery. Exits 1 if an image failed."""
-    summary = wildtally.count(model, inputs, out=out, heat_maps=heat_maps)
+    summary = wildtally.count(model, inputs, out=out, heat_maps=heat_maps, fp32=fp32)
     if as_json:
         say_json(summary)
     else:

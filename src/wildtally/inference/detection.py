@@ -33,6 +33,8 @@ class DetectionCounter(Counter):
     ) -> None:
         """With `min_score`, detections below the threshold are returned too, but not counted."""
         self._card = card
+        # One image or window is read while the network has the others.
+        self._threads = runtime.lanes + 1
         self._scanner = Scanner(
             runtime,
             scaling=card.scaling,
@@ -46,11 +48,11 @@ class DetectionCounter(Counter):
             min_score=min(card.threshold, min_score or 1),
             water_threshold=card.water_index,
             appraise=appraise,
+            threads=self._threads,
         )
 
     def count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
-        # One image is read while the network has the other.
-        return map_ahead(self._count, targets, threads=2)
+        return map_ahead(self._count, targets, threads=self._threads)
 
     def _count(self, target: Target) -> Tally | Failure:
         card = self._card

@@ -53,11 +53,17 @@ class RegressionCounter(Counter):
     def count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
         batch_size = max(1, self._runtime.batch_px // math.prod(self._card.input_size))
         loaded = map_ahead(self._load, targets, ahead=2 * batch_size)
-        while batch := list(islice(loaded, batch_size)):
-            inputs = [item.inputs for item in batch if isinstance(item, _Squeezed)]
-            outputs = zip(*self._runtime(np.stack(inputs)), strict=True) if inputs else iter(())
-            for item in batch:
-                yield self._tally(item, *next(outputs)) if isinstance(item, _Squeezed) else item
+        batches = iter(lambda: list(islice(loaded, batch_size)), [])
+        for results in map_ahead(self._count_batch, batches, threads=self._runtime.lanes):
+            yield from results
+
+    def _count_batch(self, batch: list[_Squeezed | Tally | Failure]) -> list[Tally | Failure]:
+        inputs = [item.inputs for item in batch if isinstance(item, _Squeezed)]
+        outputs = zip(*self._runtime(np.stack(inputs)), strict=True) if inputs else iter(())
+        return [
+            self._tally(item, *next(outputs)) if isinstance(item, _Squeezed) else item
+            for item in batch
+        ]
 
     def _load(self, target: Target) -> _Squeezed | Tally | Failure:
         card = self._card

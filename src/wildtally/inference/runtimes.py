@@ -1,31 +1,73 @@
-"""What runs a bundle's network: OpenVINO on a CPU, PyTorch on a GPU. Both compute in fp32."""
+"""What runs a bundle's network: the fastest of this machine's ways that the model has passed."""
 
 import ctypes
-import sys
-import threading
-from typing import Any, Protocol
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
-from wildtally.models.bundle import GRAPH, Bundle
-from wildtally.storage.threads import thread_budget
+from wildtally.inference.openvino_runtime import OpenVinoRuntime
+from wildtally.inference.torch_runtime import TorchRuntime
+from wildtally.models.bundle import Bundle
+from wildtally.models.card import Device, Precision
 
 Array = NDArray[np.float32]
+
+PRECISION_VARIABLE = "WILDTALLY_PRECISION"
+# Fastest first. Without VNNI, sums of 8-bit products saturate, and the counts would be wrong.
+_INSTRUCTIONS: dict[Precision, set[str]] = {
+    "int8": {"avx512_vnni", "avx_vnni"},
+    "bf16": {"avx512_bf16"},
+}
 
 
 class Runtime(Protocol):
     name: str
+    precision: Precision
     batch_px: int
     """About how many pixels it likes at a time."""
+    lanes: int
+    """How many calls it works on at once."""
 
     def __call__(self, pixels: Array) -> list[Array]:
-        """The network's outputs for NHWC pixels. Any thread may call."""
+        """The network's outputs for NHWC pixels, in fp32. Any thread may call."""
 
 
-def load_runtime(bundle: Bundle) -> Runtime:
-    return TorchRuntime(bundle, "cuda") if has_gpu() else OpenVinoRuntime(bundle)
+def load_runtime(bundle: Bundle, *, fp32: bool = False) -> Runtime:
+    return start_runtime(bundle, *choose_runtime(bundle, fp32=fp32))
+
+
+def choose_runtime(bundle: Bundle, *, fp32: bool = False) -> tuple[Device, Precision]:
+    device: Device = "cuda" if has_gpu() else "cpu"
+    checks = () if fp32 or _fp32_is_asked_for() else bundle.card.precision_checks
+    passed = {check.precision for check in checks if check.passed and check.device == device}
+    return device, next((one for one in reduced_precisions(device) if one in passed), "fp32")
+
+
+def start_runtime(bundle: Bundle, device: Device, precision: Precision) -> Runtime:
+    if device == "cuda":
+        return TorchRuntime(bundle, device, precision)
+    return OpenVinoRuntime(bundle, precision)
+
+
+def reduced_precisions(device: Device) -> list[Precision]:
+    """Those that this machine has the instructions for, fastest first."""
+    if device == "cuda":
+        return ["fp16"]
+    return [precision for precision, any_of in _INSTRUCTIONS.items() if any_of & cpu_flags()]
+
+
+@cache
+def cpu_flags() -> frozenset[str]:
+    """OpenVINO's own list of capabilities does not tell whether a CPU has VNNI."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
+    return frozenset()
 
 
 def has_gpu() -> bool:
@@ -39,59 +81,11 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-class OpenVinoRuntime:
-    name = "openvino fp32"
-    batch_px = 300_000
-
-    def __init__(self, bundle: Bundle) -> None:
-        settings = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": thread_budget(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        core = _import_openvino().Core()
-        try:
-            self._model = core.compile_model(bundle.folder / GRAPH, "CPU", settings)
-        except RuntimeError as error:
-            raise WildtallyError(f"{bundle.folder / GRAPH} is damaged: fetch it again") from error
-        self._request = self._model.create_infer_request()
-        self._lock = threading.Lock()
-
-    def __call__(self, pixels: Array) -> list[Array]:
-        with self._lock:
-            return list(self._request.infer([pixels], share_inputs=True).values())
-
-
-def _import_openvino() -> Any:
-    """Import it without its model converter, which reports every import to an analytics service."""
-    converter = "openvino.tools.ovc"
-    hidden = converter not in sys.modules
-    if hidden:
-        sys.modules[converter] = None  # type: ignore[assignment]
-    try:
-        import openvino
-    finally:
-        if hidden:
-            del sys.modules[converter]
-    return openvino
-
-
-class TorchRuntime:
-    batch_px = 4_000_000
-
-    def __init__(self, bundle: Bundle, device: str) -> None:
-        from wildtally.models.weights import ChannelsLast, load_network
-
-        self.name = f"torch {device} fp32"
-        self._device = device
-        self._network = ChannelsLast(load_network(bundle)).to(device)
-        self._lock = threading.Lock()
-
-    def __call__(self, pixels: Array) -> list[Array]:
-        import torch
-
-        # TF32 would make a GPU's counts differ from a CPU's in the third digit.
-        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with self._lock, exact, torch.inference_mode():
-            outputs = self._network(torch.from_numpy(pixels).to(self._device))
-            return [output.cpu().numpy() for output in outputs]
+def _fp32_is_asked_for() -> bool:
+    asked = os.environ.get(PRECISION_VARIABLE, "").strip().lower()
+    if asked not in ("", "fp32"):
+        raise WildtallyError(
+            f"{PRECISION_VARIABLE} is {asked!r}: set it to fp32, or unset it for the fastest "
+            "precision that the model was checked in"
+        )
+    return bool(asked)

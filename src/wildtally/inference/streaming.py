@@ -1,9 +1,7 @@
 """Running a detector over an image of any size, a window at a time."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -18,6 +16,7 @@ from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks
 from wildtally.inference.regions import Appraisal, Region, RegionGrid
 from wildtally.inference.tiling import Tiling
 from wildtally.progress import track
+from wildtally.storage.threads import map_ahead
 
 # Is given a window in cells of the map, and probabilities that are NaN where not surveyed.
 MapListener = Callable[[Window, Map], None]
@@ -45,6 +44,17 @@ class _Patch:
 
 
 @dataclass(frozen=True)
+class _Answer:
+    """What is kept of a window until its turn comes. Its pixels are let go."""
+
+    patch: _Patch
+    detections: Detections
+    surveyed_px: float = 0
+    descriptions: Map | None = None
+    probabilities: Map | None = None
+
+
+@dataclass(frozen=True)
 class Scanner:
     """Finds what one pass over the whole image would, whatever the size of the windows.
 
@@ -60,6 +70,7 @@ class Scanner:
     min_score: float
     water_threshold: float | None = None
     appraise: Appraisal | None = None
+    threads: int = 2
 
     def scan(
         self,
@@ -81,20 +92,23 @@ class Scanner:
             grid = RegionGrid(
                 target, scales, cell_px=self.tiling.alignment_px, appraise=self.appraise
             )
+
+        def answer(core: Window) -> _Answer:
+            patch = self._load(working, core, area, scales)
+            return self._answer(patch, working.facts.extent, region, scales, mapped=bool(on_map))
+
+        answers = (
+            map(answer, cores) if len(cores) < 2 else map_ahead(answer, cores, threads=self.threads)
+        )
+        many = len(cores) >= _WINDOWS_WORTH_REPORTING
         found, surveyed_px = [], 0.0
-        with closing(_ahead(lambda core: self._load(working, core, area, scales), cores)) as loaded:
-            many = len(cores) >= _WINDOWS_WORTH_REPORTING
-            for patch in track(loaded, "Scanning", total=len(cores)) if many else loaded:
-                cells = self.tiling.cells(patch.core)
-                logits = self._logits(patch, working.facts.extent, grid)
-                down, across = _shares(patch.core, region, scales)
-                if logits is not None:
-                    peaks = self._peaks(logits, patch)
-                    found.append(_inside(replace(peaks, xy=peaks.xy / scales), region))
-                    surveyed_px += float(np.einsum("ij,j->i", patch.surveyed, across) @ down)
-                if on_map:
-                    counted = patch.surveyed & (down > 0)[:, None] & (across > 0)
-                    on_map(cells, self._probabilities(logits, patch, counted))
+        for one in track(answers, "Scanning", total=len(cores)) if many else answers:
+            found.append(one.detections)
+            surveyed_px += one.surveyed_px
+            if grid and one.descriptions is not None:
+                grid.add(one.patch.core, one.patch.surveyed, one.patch.window, one.descriptions)
+            if on_map and one.probabilities is not None:
+                on_map(self.tiling.cells(one.patch.core), one.probabilities)
         detections = Detections.joined(found)
         return Scan(
             detections[np.lexsort(detections.xy.T)], surveyed_px, grid.finish() if grid else ()
@@ -124,15 +138,33 @@ class Scanner:
         inputs = self.scaling.apply(pixels) if surveyed.any() else None
         return _Patch(core, surveyed, window, inputs)
 
-    def _logits(self, patch: _Patch, extent: Window, grid: RegionGrid | None) -> Map | None:
-        if patch.inputs is None:
-            return None
-        outputs = self.network(patch.inputs[None])
-        if grid:
-            grid.add(patch.core, patch.surveyed, patch.window, outputs[-1][0])
-        # Cells that are all padding must not outdo an animal at the image's edge.
-        cells = self.tiling.cells(patch.window.intersection(extent))
-        return outputs[0][0, : cells.height, : cells.width]
+    def _answer(
+        self,
+        patch: _Patch,
+        extent: Window,
+        region: Window,
+        scales: tuple[float, float],
+        *,
+        mapped: bool,
+    ) -> _Answer:
+        down, across = _shares(patch.core, region, scales)
+        answer, logits = _Answer(replace(patch, inputs=None), Detections.joined([])), None
+        if patch.inputs is not None:
+            outputs = self.network(patch.inputs[None])
+            # Cells that are all padding must not outdo an animal at the image's edge.
+            cells = self.tiling.cells(patch.window.intersection(extent))
+            logits = outputs[0][0, : cells.height, : cells.width]
+            peaks = self._peaks(logits, patch)
+            answer = _Answer(
+                answer.patch,
+                _inside(replace(peaks, xy=peaks.xy / scales), region),
+                float(np.einsum("ij,j->i", patch.surveyed, across) @ down),
+                outputs[-1][0] if self.appraise else None,
+            )
+        if not mapped:
+            return answer
+        counted = patch.surveyed & (down > 0)[:, None] & (across > 0)
+        return replace(answer, probabilities=self._probabilities(logits, patch, counted))
 
     def _peaks(self, logits: Map, patch: _Patch) -> Detections:
         """The core's surveyed peaks, in working pixels."""
@@ -157,19 +189,6 @@ class Scanner:
             return np.full(counted.shape, np.nan, np.float32)
         owned = logits[tiling.cells(patch.core).within(tiling.cells(patch.window))]
         return np.where(counted, sigmoid(animal_logits(owned)), np.float32(np.nan))
-
-
-def _ahead(
-    load: Callable[[Window], _Patch], cores: Sequence[Window]
-) -> Generator[_Patch, None, None]:
-    """Each core's patch, while another thread loads the next."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = None
-        for position, core in enumerate(cores, start=1):
-            patch = coming.result() if coming else load(core)
-            if position < len(cores):
-                coming = reader.submit(load, cores[position])
-            yield patch
 
 
 def _scaled(region: Window, scales: tuple[float, float]) -> Window:

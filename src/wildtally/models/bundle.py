@@ -14,6 +14,7 @@ from wildtally.storage.files import read_json, write_json
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "graph.onnx"
+INT8_GRAPH = "graph-int8.onnx"
 _PROVENANCE = "provenance.json"
 
 

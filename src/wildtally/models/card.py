@@ -10,9 +10,12 @@ from wildtally.imagery.opening import open_image
 from wildtally.imagery.scaling import Scaling
 from wildtally.study.settings import NetworkName
 
-FORMAT = 1
+FORMAT = 2
 # Resampling blurs, and a network does not notice so small a change of scale.
 _SAME_RESOLUTION = 0.03
+
+Device = Literal["cpu", "cuda"]
+Precision = Literal["fp32", "fp16", "bf16", "int8"]
 
 
 class Imagery(BaseModel):
@@ -44,6 +47,30 @@ class Imagery(BaseModel):
         return 1.0 if abs(factor - 1) < _SAME_RESOLUTION else factor
 
 
+class Change(BaseModel):
+    """How a figure differs from fp32's."""
+
+    model_config = ConfigDict(frozen=True)
+
+    seen: float
+    margin: float = Field(description="Half the width of its 95% interval, over groups.")
+
+
+class PrecisionCheck(BaseModel):
+    """What a reduced precision did to the counts of the validation data."""
+
+    model_config = ConfigDict(frozen=True)
+
+    device: Device
+    precision: Precision
+    passed: bool
+    counted: float = Field(description="The total in fp32.")
+    groups: int
+    total: Change = Field(description="As a share of that total.")
+    error: Change = Field(description="Of 1 − F1, or of the mean absolute error.")
+    drift: float = Field(description="The greatest change in the mean score of a sign of drift.")
+
+
 class _Card(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -54,6 +81,7 @@ class _Card(BaseModel):
     imagery: Imagery
     scaling: Scaling
     data_digest: str
+    precision_checks: tuple[PrecisionCheck, ...] = ()
 
 
 class RegressionCard(_Card):

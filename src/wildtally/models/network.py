@@ -32,6 +32,8 @@ class Detector(Network):
     output_names = ("logits",)
     alignment_px = 16
     output_stride: int
+    logits: nn.Module
+    """The last layer."""
     border_px = 0
     """How far into a crop the output of `inner_logits` begins."""
 

@@ -46,6 +46,24 @@ class ChannelsLast(nn.Module):
         return *outputs, torch.cat([radiometry, features], 1).permute(0, 2, 3, 1)
 
 
+class _InFp32(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            outputs: Tensor = self.layer(features.float())
+        return outputs
+
+
+def finishing_in_fp32(network: Network) -> Network:
+    """Under mixed precision a detector's logits would be rounded, and neighbours would tie."""
+    if isinstance(network, Detector):
+        network.logits = _InFp32(network.logits)
+    return network
+
+
 def save_network(network: Network, folder: Path, *, bands: int) -> None:
     """Write the weights, and a graph that takes any batch, height and width."""
     network = network.cpu().eval()

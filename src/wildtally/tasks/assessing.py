@@ -7,11 +7,12 @@ import pandas as pd
 from wildtally.datasets.dataset import frame_digest
 from wildtally.datasets.samples import SplitData
 from wildtally.evaluation.assessment import Assessment
+from wildtally.inference.runtimes import choose_runtime
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
-from wildtally.storage.cache import cached
 from wildtally.storage.digests import code_digest, digest_of
 from wildtally.storage.files import write_text
+from wildtally.storage.keeping import kept
 from wildtally.tasks.choosing import task_for
 
 _ASSESSMENT, _OUTCOMES = "assessment.json", "outcomes.parquet"
@@ -21,7 +22,8 @@ def assess_once(data: SplitData, bundle: Bundle) -> tuple[Assessment, pd.DataFra
     settings = data.dataset.study.model_dump(mode="json", exclude={"gate"})
     # The results name the images, so here their paths matter as well as their contents.
     named = frame_digest(data.table[["image", "weight"]])
-    digest = digest_of(bundle.digest(), data.digest, named, settings, code_digest())
+    model = [bundle.digest(), *choose_runtime(bundle)]
+    digest = digest_of(model, data.digest, named, settings, code_digest())
     assessed = False
 
     def assess(folder: Path) -> None:
@@ -31,7 +33,7 @@ def assess_once(data: SplitData, bundle: Bundle) -> tuple[Assessment, pd.DataFra
         table.to_parquet(folder / _OUTCOMES)
         assessed = True
 
-    folder = cached("assessments", digest, assess)
+    folder = kept("assessments", digest, assess)
     if not assessed:
         note("The model and the test data are unchanged, so the earlier evaluation is reused")
     judged = Assessment.model_validate_json((folder / _ASSESSMENT).read_bytes())

@@ -14,6 +14,7 @@ from wildtally.datasets.labelling import known
 from wildtally.datasets.samples import Sample, SplitData
 from wildtally.inference.counter import Tally, Target
 from wildtally.inference.loading import load_counter
+from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.models.bundle import Bundle
 from wildtally.models.card import Card, Imagery
 from wildtally.progress import track
@@ -46,6 +47,10 @@ class Task(ABC):
         """The card, with whatever is chosen on validation data once training is over."""
 
     @abstractmethod
+    def error_tolerance(self, error: float) -> float:
+        """How far a reduced precision may move the error from its value in fp32."""
+
+    @abstractmethod
     def _error(self, bundle: Bundle, sample: Sample, tally: Tally) -> tuple[float, float]:
         """A sample's part of the error's numerator, and of its denominator."""
 
@@ -55,20 +60,22 @@ class Task(ABC):
 
     def outcomes(self, bundle: Bundle, samples: list[Sample]) -> pd.DataFrame:
         """A row for each sample. The error is the sum of `error` over the sum of `out_of`."""
-        return self._tabulate(bundle, samples, self._count(bundle, samples))
+        return self.tabulate(bundle, samples, self.tallies(bundle, samples))
 
     def assess(self, bundle: Bundle) -> tuple[Assessment, pd.DataFrame]:
         """Judge a model on the test split."""
         from wildtally.evaluation.assessment import assess_counts
 
         samples = self.data.samples("test")
-        tallies = self._count(bundle, samples)
-        table = self._tabulate(bundle, samples, tallies)
+        runtime = load_runtime(bundle)
+        tallies = self.tallies(bundle, samples, runtime)
+        table = self.tabulate(bundle, samples, tallies)
         truth = self.class_counts(samples)
         predicted = np.array([tally.counts for tally in tallies])
         classes = bundle.card.classes if len(bundle.card.classes) > 1 else ()
         by_class = {name: (truth[:, k], predicted[:, k]) for k, name in enumerate(classes)}
         counts = assess_counts(table, by_class=by_class, seed=self.study.seed)
+        counts.metrics["runtime"] = runtime.name
         return counts.merged(self._assess(bundle, samples, tallies)), table
 
     def class_counts(self, samples: Sequence[Sample]) -> np.ndarray:
@@ -81,14 +88,14 @@ class Task(ABC):
         counts = np.array([[names.count(name) for name in classes] for names in found], float)
         return np.where(counts.sum(1, keepdims=True) == totals, counts, np.nan)
 
-    def _count(self, bundle: Bundle, samples: list[Sample]) -> list[Tally]:
+    def tallies(
+        self, bundle: Bundle, samples: list[Sample], runtime: Runtime | None = None
+    ) -> list[Tally]:
         targets = map(target_of, samples)
-        tallies = load_counter(bundle, min_score=SCORE_FLOOR).count_all(targets)
+        tallies = load_counter(bundle, runtime=runtime, min_score=SCORE_FLOOR).count_all(targets)
         return list(track(tallies, "Counting", total=len(samples)))
 
-    def _tabulate(
-        self, bundle: Bundle, samples: list[Sample], tallies: list[Tally]
-    ) -> pd.DataFrame:
+    def tabulate(self, bundle: Bundle, samples: list[Sample], tallies: list[Tally]) -> pd.DataFrame:
         rows = [
             (s.files.image, s.group, s.site, s.weight, s.count, t.count, *self._error(bundle, s, t))
             for s, t in zip(samples, tallies, strict=True)

@@ -40,20 +40,30 @@ def count(
     *,
     out: str | Path,
     heat_maps: bool = False,
+    fp32: bool = False,
 ) -> dict[str, Any]:
     """Count files, folders, globs or image tables into `out`, and return its summary.json.
 
-    An image that cannot be read fails alone: look at the summary's "complete".
+    An image that cannot be read fails alone: look at the summary's "complete". With `fp32`, the
+    model does not count in a faster precision that it was checked in.
     """
     images = gather_images([inputs] if isinstance(inputs, str | Path) else inputs)
     with open_model(model) as (bundle, uri):
-        return count_images(bundle, images, Path(out), model_uri=uri, heat_maps=heat_maps)
+        return count_images(
+            bundle, images, Path(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
+        )
 
 
 def count_images(
-    bundle: Bundle, images: pd.DataFrame, out: Path, *, model_uri: str, heat_maps: bool = False
+    bundle: Bundle,
+    images: pd.DataFrame,
+    out: Path,
+    *,
+    model_uri: str,
+    heat_maps: bool = False,
+    fp32: bool = False,
 ) -> dict[str, Any]:
-    card, runtime = bundle.card, load_runtime(bundle)
+    card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
     overlaps = find_overlaps(images, card.imagery.open)
     with results_folder(out) as draft:

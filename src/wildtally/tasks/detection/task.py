@@ -30,7 +30,7 @@ class Detection(Task):
 
     def calibrate(self, bundle: Bundle) -> Card:
         samples = self.data.samples("val")
-        found = [_detections(tally) for tally in self._count(bundle, samples)]
+        found = [_detections(tally) for tally in self.tallies(bundle, samples)]
         threshold = best_threshold(
             np.concatenate(list(map(self._hits, samples, found))),
             Detections.joined(found).scores,
@@ -38,6 +38,9 @@ class Detection(Task):
             floor=SCORE_FLOOR,
         )
         return bundle.card.model_copy(update={"threshold": threshold})
+
+    def error_tolerance(self, error: float) -> float:
+        return 0.003
 
     def _hits(self, sample: Sample, detections: Detections) -> np.ndarray:
         truth = self.data.truth.of(sample)[["x", "y"]].to_numpy()

@@ -36,6 +36,9 @@ class Regression(Task):
         factor = count_factor(table["truth"], table["predicted"], table["group"])
         return bundle.card.model_copy(update={"count_factor": factor})
 
+    def error_tolerance(self, error: float) -> float:
+        return 0.02 * error
+
     def _error(self, bundle: Bundle, sample: Sample, tally: Tally) -> tuple[float, float]:
         return abs(tally.count - sample.count), 1
 
