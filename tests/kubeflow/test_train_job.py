@@ -6,7 +6,6 @@ import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
@@ -17,32 +16,46 @@ from kubernetes import client
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.pods import POD_FIELDS, Pod
 from wildtally.kubeflow.train_job import TrainJobs, cluster_nodes
+from wildtally.storage.places import S3Path
 from wildtally.training.nodes import Nodes, RanksLostError
 
 JOBS = "/apis/trainer.kubeflow.org/v1alpha1/namespaces/seals/trainjobs"
 TOLERATIONS = [{"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}]
+JOB = S3Path("store", f"checkpoints/{'0f' * 16}/job-1")
+SETTINGS = ["WILDTALLY_STORE", "AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION"]
+KEYS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
 
 
-def step_pod(claim_path):
-    mounts = {"data": str(claim_path), "shm": "/dev/shm", "var-run-argo": "/var/run/argo"}
+def referred(kind, names):
+    source = {"name": "wildtally", "optional": True}
+    return [{"name": name, "valueFrom": {kind: {**source, "key": name}}} for name in names]
+
+
+FOR_S3 = referred("configMapKeyRef", SETTINGS) + referred("secretKeyRef", KEYS)
+
+
+def step_pod():
+    mounts = {"tmp": "/tmp", "shm": "/dev/shm", "var-run-argo": "/var/run/argo"}
     step = {
         "name": "main",
         "image": "wildtally:cuda",
         "env": [
             {"name": "NCCL_DEBUG", "value": "WARN"},
-            {"name": "MLFLOW_TRACKING_PASSWORD", "value": "not for the nodes"},
+            *FOR_S3,
+            *referred("secretKeyRef", ["MLFLOW_TRACKING_PASSWORD", "WILDTALLY_SEARCH_DATABASE"]),
         ],
         "resources": {"limits": {"memory": "32Gi", "nvidia.com/gpu": "0"}},
-        "securityContext": {"allowPrivilegeEscalation": False},
+        "securityContext": {"runAsUser": 0},
         "volumeMounts": [{"name": name, "mountPath": path} for name, path in mounts.items()],
     }
     spec = {
         "containers": [{"name": "wait", "image": "argoexec"}, step],
         "tolerations": TOLERATIONS,
         "nodeSelector": {"pool": "a100"},
-        "securityContext": {"runAsNonRoot": True},
+        "securityContext": {"runAsUser": 10001},
+        "serviceAccountName": "pipeline-runner",
         "volumes": [
-            {"name": "data", "persistentVolumeClaim": {"claimName": "wildtally"}},
+            {"name": "tmp", "emptyDir": {}},
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}},
             {"name": "var-run-argo", "emptyDir": {}},
         ],
@@ -112,19 +125,25 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / "workspace"))
-    with Cluster(step_pod(tmp_path)) as server:
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "tester")
+    with Cluster(step_pod()) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
 
-def follow(cluster):
-    with cluster.train_jobs().start(Path("/checkpoints", "0f" * 16, "job-1"), 4) as is_running:
+def follow(cluster, job=JOB):
+    with cluster.train_jobs().start(job, 4) as is_running:
         while is_running():
             pass
 
 
-def test_nodes_are_like_the_step_with_gpus_and_without_its_secrets(cluster):
+def node_of(job):
+    patch = job["spec"]["runtimePatches"][0]["trainingRuntimeSpec"]["template"]["spec"]
+    return patch["replicatedJobs"][0]["template"]["spec"]["template"]
+
+
+def test_nodes_are_like_the_step_with_gpus_and_only_its_way_to_s3(cluster):
     cluster.answers = [None, "Running", "Complete"]
     follow(cluster)
     assert not cluster.answers
@@ -135,12 +154,38 @@ def test_nodes_are_like_the_step_with_gpus_and_without_its_secrets(cluster):
     assert (trainer["numNodes"], trainer["numProcPerNode"]) == (2, 4)
     assert trainer["image"] == "wildtally:cuda"
     assert trainer["resourcesPerNode"]["limits"] == {"memory": "32Gi", "nvidia.com/gpu": "4"}
-    assert [it["name"] for it in trainer["env"]] == ["WILDTALLY_HOME", "NCCL_DEBUG"]
+    assert trainer["env"] == [{"name": "NCCL_DEBUG", "value": "WARN"}, *FOR_S3]
     assert job["metadata"]["ownerReferences"][0]["uid"] == "1234"
-    patch = job["spec"]["runtimePatches"][0]["trainingRuntimeSpec"]["template"]["spec"]
-    node = patch["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
+    assert node_of(job)["metadata"]["labels"] == {"wildtally/client": "true"}
+    node = node_of(job)["spec"]
     assert (node["tolerations"], node["nodeSelector"]) == (TOLERATIONS, {"pool": "a100"})
-    assert [volume["name"] for volume in node["volumes"]] == ["data", "shm"]
+    assert [volume["name"] for volume in node["volumes"]] == ["scratch", "shm"]
+    assert all("emptyDir" in volume for volume in node["volumes"])
+    assert "serviceAccountName" not in node
+    assert node["securityContext"] == {
+        "runAsUser": 10001,
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    assert node["containers"][0]["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+    }
+
+
+def test_where_there_are_no_keys_the_nodes_get_the_steps_service_account(cluster, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    cluster.answers = ["Complete"]
+    follow(cluster)
+    assert node_of(cluster.created[0])["spec"]["serviceAccountName"] == "pipeline-runner"
+
+
+def test_a_key_that_is_written_out_is_not_copied(cluster):
+    cluster.pod["spec"]["containers"][1]["env"] = [{"name": KEYS[1], "value": "hunter2"}]
+    with pytest.raises(WildtallyError, match="keep it in the Secret") as refusal:
+        follow(cluster)
+    assert "hunter2" not in str(refusal.value)
+    assert not cluster.created
 
 
 def closed(schema):
@@ -165,7 +210,7 @@ def test_the_train_job_fits_trainers_schema(cluster, reference_data):
 
 
 def test_a_cancelled_step_removes_its_train_job(cluster):
-    with pytest.raises(SystemExit), cluster.train_jobs().start(Path("/a/job"), 1):  # noqa: PT012
+    with pytest.raises(SystemExit), cluster.train_jobs().start(JOB, 1):  # noqa: PT012
         assert cluster.jobs
         raise SystemExit
     assert not cluster.jobs
@@ -202,10 +247,9 @@ def test_a_cluster_that_refuses_is_explained(cluster, status, cause):
         follow(cluster)
 
 
-def test_a_workspace_that_the_nodes_cannot_reach_is_refused(cluster):
-    cluster.pod = step_pod("/elsewhere")
-    with pytest.raises(WildtallyError, match="on no volume claim"):
-        follow(cluster)
+def test_a_workspace_that_the_nodes_cannot_reach_is_refused(cluster, tmp_path):
+    with pytest.raises(WildtallyError, match="set WILDTALLY_STORE"):
+        follow(cluster, tmp_path)
     assert not cluster.created
 
 
@@ -216,9 +260,12 @@ def test_several_nodes_are_refused_outside_a_cluster(monkeypatch):
         cluster_nodes(2, 0)
 
 
-def test_two_nodes_set_up_as_trainer_would_train_one_model(cluster, tiny_data):
+def test_two_nodes_that_share_only_the_store_train_one_model(
+    cluster, tiny_data, s3, tmp_path, monkeypatch
+):
     from wildtally.training.bundling import read_history, train_bundle
 
+    monkeypatch.setenv("WILDTALLY_STORE", str(s3))
     nodes = []
 
     def start_nodes(job):
@@ -228,7 +275,8 @@ def test_two_nodes_set_up_as_trainer_would_train_one_model(cluster, tiny_data):
             port = free.getsockname()[1]
         environment = {
             **{name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ},
-            **{it["name"]: it["value"] for it in trainer["env"]},
+            **{it["name"]: it.get("value") or os.environ[it["name"]] for it in trainer["env"]},
+            "AWS_EC2_METADATA_DISABLED": "true",
             "PET_NNODES": str(trainer["numNodes"]),
             "PET_NPROC_PER_NODE": str(trainer["numProcPerNode"]),
             "PET_MASTER_ADDR": "127.0.0.1",
@@ -238,7 +286,8 @@ def test_two_nodes_set_up_as_trainer_would_train_one_model(cluster, tiny_data):
             "OMP_NUM_THREADS": "1",
         }
         for index in range(trainer["numNodes"]):
-            node = {**environment, "PET_NODE_RANK": str(index)}
+            home = str(tmp_path / f"node-{index}")
+            node = {**environment, "PET_NODE_RANK": str(index), "WILDTALLY_HOME": home}
             nodes.append(subprocess.Popen(trainer["command"], env=node))
 
     def state():
@@ -257,4 +306,6 @@ def test_two_nodes_set_up_as_trainer_would_train_one_model(cluster, tiny_data):
     assert [epoch["epoch"] for epoch in epochs] == list(range(1, 13))
     errors = read_history(bundle)["val_error"]
     assert errors.min() < 0.8 * errors[0]
+    assert all((tmp_path / f"node-{index}/cache/pixels").exists() for index in (0, 1))
+    assert not list((s3 / "checkpoints").files())
     assert not cluster.jobs

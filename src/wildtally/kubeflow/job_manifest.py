@@ -1,19 +1,24 @@
 """A TrainJob whose nodes are made like the pod that asks for them."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.pods import GPU_RESOURCE
-from wildtally.storage.workspace import HOME_VARIABLE
+from wildtally.kubeflow.pods import CLIENT_LABEL, GPU_RESOURCE
+from wildtally.storage.workspace import STORE_VARIABLE
 
 GROUP, VERSION = "trainer.kubeflow.org", "v1alpha1"
+KEY_VARIABLE = "AWS_ACCESS_KEY_ID"
 # Trainer installs this runtime, in which both the Job and its container are called "node".
 _RUNTIME, _NODE = "torch-distributed", "node"
 _STEP_CONTAINER = "main"
-# Nodes never reach MLflow, so they are not given its credentials.
-_PASSED_ON = ("WILDTALLY_CACHE", "NCCL_", "GLOO_")
+# Nodes reach S3 and each other, so they get nothing that opens MLflow or a database.
+_KEYS = (KEY_VARIABLE, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_SETTINGS = (STORE_VARIABLE, "AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION", "AWS_REGION")
+_TUNING = ("WILDTALLY_CACHE", "WILDTALLY_PATIENCE", "NCCL_", "GLOO_")
+_RESTRICTED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+_UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+_IDENTITY = ("runAsUser", "runAsGroup")
 
 Manifest = dict[str, Any]
 
@@ -23,17 +28,18 @@ def train_job_manifest(
     pod: Manifest,
     *,
     command: Sequence[str],
-    home: Path,
     nodes: int,
     devices: int,
     on_gpus: bool,
+    has_keys: bool = True,
 ) -> Manifest:
-    """`home` is the workspace, through which the nodes get their data and leave their results."""
+    """Without keys to S3, the step must owe its access to its service account."""
     step = next(it for it in pod["spec"]["containers"] if it["name"] == _STEP_CONTAINER)
     resources = step.get("resources", {})
     gpus = {GPU_RESOURCE: str(devices if on_gpus else 0)}
-    passed_on = [it for it in step.get("env", []) if it["name"].startswith(_PASSED_ON)]
-    node = {"name": _NODE, "template": {"spec": {"template": {"spec": _node(pod, step, home)}}}}
+    account = {} if has_keys else _chosen(pod["spec"], "serviceAccountName")
+    template = {"metadata": {"labels": {CLIENT_LABEL: "true"}}, "spec": _node(pod, step) | account}
+    node = {"name": _NODE, "template": {"spec": {"template": template}}}
     owner = {"apiVersion": "v1", "kind": "Pod", **_chosen(pod["metadata"], "name", "uid")}
     return {
         "apiVersion": f"{GROUP}/{VERSION}",
@@ -49,7 +55,7 @@ def train_job_manifest(
             "trainer": {
                 "image": step["image"],
                 "command": list(command),
-                "env": [{"name": HOME_VARIABLE, "value": str(home)}, *passed_on],
+                "env": _environment(step),
                 "numNodes": nodes,
                 "numProcPerNode": devices,
                 "resourcesPerNode": {
@@ -66,29 +72,40 @@ def train_job_manifest(
     }
 
 
-def _node(pod: Manifest, step: Manifest, home: Path) -> Manifest:
-    """The step's claims and shared memory, without the volumes that are Argo's own."""
-    volumes = pod["spec"].get("volumes", [])
-    claims = {it["name"] for it in volumes if "persistentVolumeClaim" in it}
-    mounts = [
-        it
-        for it in step.get("volumeMounts", [])
-        if it["name"] in claims or it["mountPath"] == "/dev/shm"
-    ]
-    shared = [PurePosixPath(it["mountPath"]) for it in mounts if it["name"] in claims]
-    if not any(home.is_relative_to(path) for path in shared):
+def _environment(step: Manifest) -> list[Manifest]:
+    """The step's own entries, so what it takes from a Secret or a ConfigMap stays a reference."""
+    entries = step.get("env", [])
+    if spelt_out := [it["name"] for it in entries if it["name"] in _KEYS and it.get("value")]:
         raise WildtallyError(
-            f"the workspace {home} is on no volume claim, so other nodes cannot reach it: "
-            f"set {HOME_VARIABLE} to a folder on a ReadWriteMany claim"
+            f"{spelt_out[0]} is written out in the step's pod, and will not be copied into a "
+            "TrainJob: keep it in the Secret that the pipeline's `secret` names"
         )
+    return [
+        it for it in entries if it["name"] in _KEYS + _SETTINGS or it["name"].startswith(_TUNING)
+    ]
+
+
+def _node(pod: Manifest, step: Manifest) -> Manifest:
+    """Scratch of its own, the step's shared memory, and what restricted Pod Security asks for."""
+    spec = pod["spec"]
+    shared_memory = [it for it in step.get("volumeMounts", []) if it["mountPath"] == "/dev/shm"]
+    names = {mount["name"] for mount in shared_memory}
+    volumes = [it for it in spec.get("volumes", []) if it["name"] in names]
+    own = _chosen(step.get("securityContext", {}), *_IDENTITY, "readOnlyRootFilesystem")
+    container = {
+        "name": _NODE,
+        "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}, *shared_memory],
+        "securityContext": own | _UNPRIVILEGED,
+    }
+    identity = _chosen(spec.get("securityContext", {}), *_IDENTITY, "fsGroup")
     return {
-        **_chosen(
-            pod["spec"], "tolerations", "nodeSelector", "imagePullSecrets", "securityContext"
-        ),
-        "volumes": [it for it in volumes if it["name"] in {mount["name"] for mount in mounts}],
-        "containers": [{"name": _NODE, "volumeMounts": mounts, **_chosen(step, "securityContext")}],
+        **_chosen(spec, "tolerations", "nodeSelector", "imagePullSecrets"),
+        "securityContext": identity | _RESTRICTED,
+        "volumes": [{"name": "scratch", "emptyDir": {}}, *volumes],
+        "containers": [container],
     }
 
 
 def _chosen(fields: Mapping[str, Any], *names: str) -> Manifest:
-    return {name: fields[name] for name in names if name in fields}
+    """Those that are set. User 0 is not among them, which leaves the image's own."""
+    return {name: fields[name] for name in names if fields.get(name)}

@@ -1,12 +1,12 @@
 """Training on several nodes: create a Kubeflow Trainer TrainJob, follow it, and remove it."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 from kubernetes import client, config
@@ -14,10 +14,17 @@ from kubernetes.client.exceptions import ApiException
 from urllib3.exceptions import HTTPError
 
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.job_manifest import GROUP, VERSION, Manifest, train_job_manifest
+from wildtally.kubeflow.job_manifest import (
+    GROUP,
+    KEY_VARIABLE,
+    VERSION,
+    Manifest,
+    train_job_manifest,
+)
 from wildtally.kubeflow.pods import Pod, launching_pod
 from wildtally.progress import note
-from wildtally.storage.workspace import workspace
+from wildtally.storage.places import Place, S3Path
+from wildtally.storage.workspace import STORE_VARIABLE
 from wildtally.training.nodes import IsRunning, Nodes, RanksLostError, node_arguments
 
 _REQUEST_TIMEOUT_S = 20
@@ -40,17 +47,22 @@ class TrainJobs:
     interval_s: float = 3
 
     @contextmanager
-    def start(self, job: Path, devices: int) -> Iterator[IsRunning]:
+    def start(self, job: Place, devices: int) -> Iterator[IsRunning]:
+        if not isinstance(job, S3Path):
+            raise WildtallyError(
+                f"other nodes cannot reach {job}: set {STORE_VARIABLE} to an s3:// prefix, "
+                "or set `training.nodes=1`"
+            )
         # Named for the fit and not for the attempt, so that an attempt replaces the one before.
         name = f"wildtally-{job.parent.name[:16]}"
         manifest = train_job_manifest(
             name,
             self._own_pod(),
             command=[sys.executable, *node_arguments(job)],
-            home=workspace(),
             nodes=self.nodes,
             devices=devices,
             on_gpus=self.on_gpus,
+            has_keys=bool(os.environ.get(KEY_VARIABLE)),
         )
         failed = False
         try:

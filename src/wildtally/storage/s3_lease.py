@@ -32,16 +32,23 @@ class S3Lease:
         self._keeper = threading.Thread(target=self._keep, daemon=True)
 
     def __enter__(self) -> Self:
+        while True:
+            self.wait(saying="Waiting for another run that is at the same work")
+            if self._write(_HELD):
+                self._keeper.start()
+                return self
+
+    def wait(self, *, saying: str = "") -> None:
+        """Until its holder, if there is one, lets go or falls silent."""
         unchanged = looks = 0
         while True:
             content, etag = self._read()
             unchanged = unchanged + 1 if etag == self._etag else 0
             self._etag = etag
-            if (not content.startswith(_HELD) or unchanged >= _LOOKS) and self._write(_HELD):
-                self._keeper.start()
-                return self
-            if (looks := looks + 1) == 5:
-                note("Waiting for another run that is at the same work")
+            if not content.startswith(_HELD) or unchanged >= _LOOKS:
+                return
+            if (looks := looks + 1) == 5 and saying:
+                note(saying)
             time.sleep(self._term_s / _LOOKS)
 
     def renew(self) -> None:

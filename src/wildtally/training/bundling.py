@@ -9,8 +9,9 @@ import pandas as pd
 from wildtally.datasets.samples import SplitData
 from wildtally.models.bundle import Bundle, Provenance
 from wildtally.progress import note
-from wildtally.storage.cache import cached
 from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.keeping import kept
+from wildtally.storage.places import Place
 from wildtally.storage.tables import write_table
 from wildtally.tasks.choosing import task_for
 from wildtally.training.checkpoints import checkpoint_of
@@ -43,7 +44,7 @@ def train_bundle(
         trained = True
 
     with checkpoint_of(digest) as checkpoint:
-        bundle = Bundle.load(cached("models", digest, train))
+        bundle = Bundle.load(kept("models", digest, train))
     if not trained:
         note("The data, settings and code are unchanged, so the earlier model is reused")
         for epoch in read_history(bundle).to_dict("records"):
@@ -66,7 +67,7 @@ def _train(
     folder: Path,
     digest: str,
     on_epoch: Callable[[dict[str, float]], None],
-    checkpoint: Path,
+    checkpoint: Place,
     nodes: Nodes | None,
 ) -> None:
     import torch

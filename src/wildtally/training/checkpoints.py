@@ -2,27 +2,44 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from wildtally.storage.files import remove
-from wildtally.storage.workspace import workspace
+from wildtally.storage.keeping import trim
+from wildtally.storage.leases import shared_lease
+from wildtally.storage.places import Place
+from wildtally.storage.workspace import store, workspace
 
 CHECKPOINT = "checkpoint.safetensors"
 _CAP_BYTES = 5e9
 
 
 @contextmanager
-def checkpoint_of(digest: str) -> Iterator[Path]:
-    """The path of a fit's checkpoint, in a folder that is removed only if the fit succeeds."""
-    with _lock(digest):
-        _trim()
-        folder = workspace("checkpoints", digest)
-        for left_behind in set(folder.iterdir()) - {folder / CHECKPOINT}:
-            remove(left_behind)
+def checkpoint_of(digest: str) -> Iterator[Place]:
+    """The place of a fit's checkpoint, in a folder that is removed only if the fit succeeds.
+
+    Others who come for the same fit wait. One who takes over from a holder that was only silent
+    wastes work and spoils none, since either's checkpoints and model are whole and will do.
+    """
+    with _folder_of(digest) as folder:
+        for left_behind in list(folder.iterdir()):
+            if left_behind.name != CHECKPOINT:
+                remove(left_behind)
         yield folder / CHECKPOINT
         remove(folder)
+
+
+@contextmanager
+def _folder_of(digest: str) -> Iterator[Place]:
+    if root := store():
+        with shared_lease("fit", digest):
+            trim(root / "checkpoints", _CAP_BYTES)
+            yield root / "checkpoints" / digest
+    else:
+        with _lock(digest):
+            _trim()
+            yield workspace("checkpoints", digest)
 
 
 def _lock(digest: str) -> FileLock:

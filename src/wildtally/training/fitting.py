@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from torch import Tensor
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import Event, emit, note
+from wildtally.storage.places import Place
 from wildtally.tasks.lesson import Lesson
 from wildtally.training.batch_size import choose_batch_size
 from wildtally.training.hardware import device, precision
@@ -23,7 +23,7 @@ from wildtally.training.judging import validation_error
 from wildtally.training.loaders import training_loader, validation_loader
 from wildtally.training.ranks import ALONE, Ranks
 from wildtally.training.rate_finder import find_rate
-from wildtally.training.record import Epoch, Record
+from wildtally.training.record import Epoch, Record, saving
 from wildtally.training.stages import (
     Stage,
     build_optimizer,
@@ -40,7 +40,7 @@ class _Fit:
     lesson: Lesson
     seed: int
     on_epoch: Callable[[Epoch], None]
-    checkpoint: Path | None
+    save: Callable[[Record], None]
     ranks: Ranks
     record: Record
     total_epochs: int
@@ -56,7 +56,7 @@ def fit(
     *,
     seed: int,
     on_epoch: Callable[[Epoch], None] = lambda _: None,
-    checkpoint: Path | None = None,
+    checkpoint: Place | None = None,
     ranks: Ranks = ALONE,
 ) -> list[Epoch]:
     """Leave `lesson.network` with the weights of its best epoch.
@@ -74,14 +74,15 @@ def fit(
             on_epoch(epoch)
     else:
         record = Record(choose_batch_size(lesson, ranks))
-    whole_fit = _Fit(lesson, seed, on_epoch, checkpoint, ranks, record, total_epochs)
-    for stage in stages[record.stage :]:
-        if record.epochs_in_stage < stage.epochs:
-            _fit_stage(whole_fit, stage)
-        if not record.best_weights:
-            raise WildtallyError("training diverged: lower `training.learning_rate`")
-        network.load_state_dict(record.best_weights)
-        record.next_stage()
+    with saving(checkpoint if ranks.leads else None) as save:
+        whole_fit = _Fit(lesson, seed, on_epoch, save, ranks, record, total_epochs)
+        for stage in stages[record.stage :]:
+            if record.epochs_in_stage < stage.epochs:
+                _fit_stage(whole_fit, stage)
+            if not record.best_weights:
+                raise WildtallyError("training diverged: lower `training.learning_rate`")
+            network.load_state_dict(record.best_weights)
+            record.next_stage()
     return record.history
 
 
@@ -169,8 +170,7 @@ class _Pupil(pl.LightningModule):
             self.trainer.should_stop = True
             return
         fit.record.add(epoch, self.network, self.trainer.optimizers[0])
-        if fit.checkpoint and fit.ranks.leads:
-            fit.record.save(fit.checkpoint)
+        fit.save(fit.record)
         fit.on_epoch(epoch)
         note(f"Epoch {epoch.epoch} of {fit.total_epochs}: validation error {epoch.val_error:.3f}")
 

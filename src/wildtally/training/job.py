@@ -1,8 +1,6 @@
 """The folder through which a step gives ranks their work, and hears how it goes."""
 
-import json
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
@@ -10,8 +8,10 @@ from safetensors.torch import load_file, save_file
 from wildtally.datasets.samples import SplitData
 from wildtally.models.card import Card
 from wildtally.progress import Event
-from wildtally.storage.files import write_text
-from wildtally.storage.journals import read_entries
+from wildtally.storage.files import whole, write_text
+from wildtally.storage.journals import append_entry, read_entries
+from wildtally.storage.places import Place, S3Path
+from wildtally.storage.transfers import on_disk
 from wildtally.tasks.choosing import task_for
 from wildtally.tasks.lesson import Lesson
 from wildtally.training.record import Epoch, snapshot
@@ -22,29 +22,33 @@ _FIRST, _BEST = "first.safetensors", "best.safetensors"
 
 @dataclass(frozen=True)
 class Job:
-    folder: Path
+    folder: Place
 
     def set(self, data: SplitData, lesson: Lesson) -> None:
         """The ranks are given their first weights, so that none of them downloads any."""
         study = data.dataset.study
         model = study.model.model_copy(update={"pretrained": False})
         dataset = replace(data.dataset, study=study.model_copy(update={"model": model}))
-        replace(data, dataset=dataset).save(self.folder / _DATA)
+        with whole(self.folder / _DATA) as draft:
+            replace(data, dataset=dataset).save(draft)
         write_text(self.folder / _CARD, lesson.card.model_dump_json())
-        save_file(snapshot(lesson.network.state_dict()), self.folder / _FIRST)
-        (self.folder / _REPORTS).touch()
+        self._save(lesson, _FIRST)
+        write_text(self.folder / _REPORTS, "")
 
     def take(self) -> tuple[Lesson, int]:
         """The lesson, and its seed."""
-        data = SplitData.load(self.folder / _DATA)
+        with on_disk(self.folder / _DATA) as folder:
+            data = SplitData.load(folder)
         card: Card = TypeAdapter(Card).validate_json((self.folder / _CARD).read_bytes())
         lesson = task_for(data).lesson(card)
-        lesson.network.load_state_dict(load_file(self.folder / _FIRST))
+        self._load(lesson, _FIRST)
         return lesson, data.dataset.study.seed
 
     def report(self, news: Event | Epoch) -> None:
-        with (self.folder / _REPORTS).open("a", encoding="utf-8") as reports:
-            reports.write(json.dumps(asdict(news)) + "\n")
+        is_passing = isinstance(news, Event) and news.kind == "progress"
+        # A progress bar is not worth a request twice a second.
+        if not (is_passing and isinstance(self.folder, S3Path)):
+            append_entry(self.folder / _REPORTS, asdict(news))
 
     def reports(self, after_bytes: int) -> tuple[list[Event | Epoch], int]:
         """The new reports, and where they end."""
@@ -55,10 +59,19 @@ class Job:
         write_text(self.folder / f"error-{rank}.txt", message)
 
     def complaints(self) -> list[str]:
-        return [path.read_text("utf-8") for path in sorted(self.folder.glob("error-*.txt"))]
+        names = sorted(it.name for it in self.folder.iterdir() if it.name.startswith("error-"))
+        return [(self.folder / name).read_bytes().decode() for name in names]
 
     def hand_in(self, lesson: Lesson) -> None:
-        save_file(snapshot(lesson.network.state_dict()), self.folder / _BEST)
+        self._save(lesson, _BEST)
 
     def collect(self, lesson: Lesson) -> None:
-        lesson.network.load_state_dict(load_file(self.folder / _BEST))
+        self._load(lesson, _BEST)
+
+    def _save(self, lesson: Lesson, name: str) -> None:
+        with whole(self.folder / name) as draft:
+            save_file(snapshot(lesson.network.state_dict()), draft)
+
+    def _load(self, lesson: Lesson, name: str) -> None:
+        with on_disk(self.folder / name) as file:
+            lesson.network.load_state_dict(load_file(file))

@@ -10,12 +10,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
+from filelock import FileLock
+
+from wildtally.storage.places import Place, S3Path
+from wildtally.storage.s3_lease import S3Lease
 from wildtally.storage.threads import THREADS_VARIABLE, thread_budget
 
-# Whoever starts a job holds this file's lock, and the ranks last no longer than that.
-ALIVE = "alive.lock"
+_ALIVE = "alive.lock"
 
 
 class RanksLostError(Exception):
@@ -32,17 +34,29 @@ class Nodes:
 
     gpus: int
     """On each node."""
-    start: Callable[[Path, int], AbstractContextManager[IsRunning]]
+    start: Callable[[Place, int], AbstractContextManager[IsRunning]]
     """Given a job's folder and the ranks for each node. Leaving the context stops them."""
 
 
-def node_arguments(job: Path) -> list[str]:
+def wanting(job: Place) -> AbstractContextManager[object]:
+    """Whoever starts a job holds this, and the ranks last no longer than that."""
+    return S3Lease(job / _ALIVE) if isinstance(job, S3Path) else FileLock(job / _ALIVE)
+
+
+def wait_until_unwanted(job: Place) -> None:
+    if isinstance(job, S3Path):
+        S3Lease(job / _ALIVE).wait()
+    else:
+        FileLock(job / _ALIVE).acquire()
+
+
+def node_arguments(job: Place) -> list[str]:
     """For Python."""
     return ["-P", "-m", "wildtally.training.nodes", str(job)]
 
 
 @contextmanager
-def start_here(job: Path, devices: int) -> Iterator[IsRunning]:
+def start_here(job: Place, devices: int) -> Iterator[IsRunning]:
     environment = {
         **os.environ,
         "PET_STANDALONE": "1",

@@ -6,17 +6,16 @@ python -m wildtally.training.rank JOB
 import os
 import sys
 import threading
-from pathlib import Path
 
-from filelock import FileLock
-
-from wildtally.errors import WildtallyError, explain
+from wildtally.errors import StoreError, WildtallyError, explain
 from wildtally.progress import EVENTS_VARIABLE, listening
+from wildtally.storage.outages import patient
+from wildtally.storage.places import Place, place
 from wildtally.training.checkpoints import CHECKPOINT
-from wildtally.training.nodes import ALIVE
+from wildtally.training.nodes import wait_until_unwanted
 
 
-def work(folder: Path) -> None:
+def work(folder: Place) -> None:
     from wildtally.training.batch_size import explaining_memory
     from wildtally.training.fitting import fit
     from wildtally.training.job import Job
@@ -32,19 +31,26 @@ def work(folder: Path) -> None:
                 fit(lesson, seed=seed, on_epoch=report, checkpoint=checkpoint, ranks=ranks)
                 if ranks.leads:
                     job.hand_in(lesson)
+        except StoreError as error:
+            # No fault of the study, so the step is to be tried again.
+            raise SystemExit(str(error)) from None
         except (WildtallyError, OSError) as error:
             job.complain(ranks.index, explain(error))
             raise SystemExit(1) from None
 
 
-def _end_with_launcher(folder: Path) -> None:
+def _end_with_launcher(folder: Place) -> None:
     """torchrun puts each rank in a session of its own, which no signal to the step would reach."""
-    with FileLock(folder / ALIVE):
-        os._exit(1)
+    try:
+        wait_until_unwanted(folder)
+    except StoreError as error:
+        print(error, file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 if __name__ == "__main__":
     # The launcher passes on what the leader reports.
     os.environ.pop(EVENTS_VARIABLE, None)
-    threading.Thread(target=_end_with_launcher, args=[Path(sys.argv[1])], daemon=True).start()
-    work(Path(sys.argv[1]))
+    with patient():
+        threading.Thread(target=_end_with_launcher, args=[place(sys.argv[1])], daemon=True).start()
+        work(place(sys.argv[1]))

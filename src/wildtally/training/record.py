@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import torch
@@ -14,9 +15,14 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from wildtally.progress import note
+from wildtally.storage.behind import WriteBehind
 from wildtally.storage.files import whole
+from wildtally.storage.places import Place, S3Path
+from wildtally.storage.transfers import on_disk
 
 _TENSORS = ("weights", "best_weights", "moments")
+# Short epochs would otherwise send hundreds of megabytes every few seconds.
+_UPLOAD_INTERVAL_S = 60
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Record:
             states.setdefault(int(number), {})[name] = laid_out.copy_(values)
         optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Place) -> None:
         facts = {name: value for name, value in vars(self).items() if name not in _TENSORS}
         facts["history"] = [asdict(epoch) for epoch in self.history]
         tensors = {
@@ -78,11 +84,11 @@ class Record:
             save_file(tensors, draft, {"record": json.dumps(facts)})
 
     @classmethod
-    def load(cls, path: Path) -> Self | None:
-        if not path.exists():
+    def load(cls, path: Place) -> Self | None:
+        if not path.is_file():
             return None
         try:
-            with safe_open(path, "pt") as stored:
+            with on_disk(path) as file, safe_open(file, "pt") as stored:
                 facts = json.loads(stored.metadata()["record"])
                 record = cls(**{**facts, "history": [Epoch(**it) for it in facts["history"]]})
                 for key in stored.offset_keys():
@@ -92,6 +98,17 @@ class Record:
             note(f"The checkpoint {path} is damaged, so training starts again")
             return None
         return record
+
+
+@contextmanager
+def saving(checkpoint: Place | None) -> Iterator[Callable[[Record], None]]:
+    """Gives what to call after each epoch. Training does not wait for an upload."""
+    if not isinstance(checkpoint, S3Path):
+        yield lambda record: record.save(checkpoint) if checkpoint else None
+        return
+    with WriteBehind(interval_s=_UPLOAD_INTERVAL_S) as later:
+        # An epoch replaces the record's tensors and alters none, so the copy can share them.
+        yield lambda it: later(partial(replace(it, history=[*it.history]).save, checkpoint))
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

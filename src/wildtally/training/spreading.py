@@ -3,22 +3,21 @@
 import time
 import uuid
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
-from filelock import FileLock
 
 from wildtally.datasets.samples import SplitData
 from wildtally.errors import WildtallyError
 from wildtally.progress import Event, emit, note
+from wildtally.storage.places import Place, S3Path
 from wildtally.tasks.lesson import Lesson
 from wildtally.training.batch_size import explaining_memory
 from wildtally.training.hardware import count_devices
 from wildtally.training.job import Job
-from wildtally.training.nodes import ALIVE, IsRunning, Nodes, start_here
+from wildtally.training.nodes import IsRunning, Nodes, start_here, wanting
 from wildtally.training.record import Epoch
 
-_POLL_S = 0.2
+_POLL_S, _STORE_POLL_S = 0.2, 1
 
 
 def fit_on_devices(
@@ -26,7 +25,7 @@ def fit_on_devices(
     lesson: Lesson,
     *,
     on_epoch: Callable[[Epoch], None],
-    checkpoint: Path,
+    checkpoint: Place,
     nodes: Nodes | None,
 ) -> list[Epoch]:
     """As `fit`. Without `nodes`, on this machine. `on_epoch` is called in this process alone."""
@@ -45,7 +44,7 @@ def fit_on_devices(
     note(f"Training on {size} {'GPUs' if nodes.gpus else 'CPU processes'}")
     job = Job(checkpoint.with_name(f"job-{uuid.uuid4().hex[:8]}"))
     job.set(data, lesson)
-    with FileLock(job.folder / ALIVE), nodes.start(job.folder, devices) as is_running:
+    with wanting(job.folder), nodes.start(job.folder, devices) as is_running:
         history = _follow(job, is_running, on_epoch)
     job.collect(lesson)
     return history
@@ -54,7 +53,7 @@ def fit_on_devices(
 def _follow(job: Job, is_running: IsRunning, on_epoch: Callable[[Epoch], None]) -> list[Epoch]:
     history, position, running = list[Epoch](), 0, True
     while running:
-        time.sleep(_POLL_S)
+        time.sleep(_STORE_POLL_S if isinstance(job.folder, S3Path) else _POLL_S)
         try:
             running = is_running()
         finally:
