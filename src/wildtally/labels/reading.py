@@ -56,9 +56,7 @@ def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage])
         columns=["image", *PLACE_COLUMNS],
         dtype="str",
     )
-    files, marks = _read_files(sources, catalog["image"])
-    require_one_spelling(marks)
-    files["named"], marks["named"] = named_images(files, catalog), named_images(marks, catalog)
+    files, marks = read_named(sources, catalog)
 
     facts = [image.facts for image in images]
     placed = place(onto_images(marks, facts), catalog, facts)
@@ -89,13 +87,23 @@ def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage])
     )
 
 
+def read_named(
+    sources: Sequence[LabelSource], catalog: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The files and their marks, with the position in `catalog` of any image `named` by each."""
+    files, marks = _read_files(sources, catalog["image"])
+    require_one_spelling(marks)
+    files["named"], marks["named"] = named_images(files, catalog), named_images(marks, catalog)
+    return files, marks
+
+
 def _read_files(
     sources: Sequence[LabelSource], images: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """What the study says of each file, and all of their rows."""
     found = {}
     for source in sources:
-        for path, placeholders in _matches(source):
+        for path, placeholders in label_files(source):
             stated = {key: getattr(source, key) or placeholders.get(key, "") for key in _STATED}
             # Two patterns may match one file, whose points must not count twice.
             found[path, *stated.values()] = source, path, stated
@@ -132,7 +140,7 @@ def is_sidecar(path: Path) -> bool:
     return name.startswith("~$") or name.endswith(_SIDECARS)
 
 
-def _matches(source: LabelSource) -> list[tuple[Path, dict[str, str]]]:
+def label_files(source: LabelSource) -> list[tuple[Path, dict[str, str]]]:
     found = without_ours([pair for pair in expand(source.path) if not is_sidecar(pair[0])])
     if not found:
         raise WildtallyError(f"no label file matches {source.path}")
