@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wildtally.kubeflow.cluster.address import Cluster as Cluster
+    from wildtally.kubeflow.cluster.scheduling import list_schedules as list_schedules
+    from wildtally.kubeflow.cluster.scheduling import schedule as schedule
+    from wildtally.kubeflow.cluster.scheduling import unschedule as unschedule
     from wildtally.kubeflow.cluster.syncing import sync as sync
     from wildtally.kubeflow.demonstration import demo as demo
     from wildtally.kubeflow.seasons import season as season
@@ -40,15 +43,18 @@ _MODULES = {
     "export": "surveys.exporting",
     "init": "surveys.drafts.drafting",
     "list_models": "tracking.registry",
+    "list_schedules": "kubeflow.cluster.scheduling",
     "observers": "surveys.observers",
     "promote": "tracking.registry",
     "refine": "kubeflow.workflows",
     "rollback": "tracking.registry",
+    "schedule": "kubeflow.cluster.scheduling",
     "score": "surveys.scoring",
     "season": "kubeflow.seasons",
     "sync": "kubeflow.cluster.syncing",
     "train": "kubeflow.workflows",
     "ui": "tracking.server",
+    "unschedule": "kubeflow.cluster.scheduling",
     "validate": "surveys.validating",
 }
 

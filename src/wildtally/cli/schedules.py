@@ -7,12 +7,66 @@ from typing import Annotated, Any
 import typer
 
 import wildtally
+from wildtally.cli.clusters import chosen
 from wildtally.cli.display import say, say_json
-from wildtally.cli.options import AsJson, ClusterUrl, Namespace, TokenFile
+from wildtally.cli.options import AsJson, ClusterUrl, Gpus, Image, Namespace, Overrides, TokenFile
+from wildtally.errors import WildtallyError
 
 app = typer.Typer()
 
 _CLOCK = "Times are by Kubeflow's clock: UTC, unless its CRON_TIMEZONE was changed."
+
+
+@app.command()
+def schedule(
+    study: Annotated[str, typer.Argument(help="The study's YAML file.", show_default=False)] = "",
+    cron: Annotated[
+        str, typer.Option(metavar="TIMES", help='Five fields, such as "0 3 * * 1".')
+    ] = "",
+    name: Annotated[str, typer.Option(help="Of the schedule. [default: the study's]")] = "",
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="On s3://. [default: in the cluster's store]")
+    ] = "",
+    season: Annotated[str, typer.Option(metavar="NAME", help="Count only this season.")] = "",
+    overrides: Overrides = None,
+    cluster: ClusterUrl = "",
+    namespace: Namespace = "",
+    token_file: TokenFile = "",
+    gpus: Gpus = 0,
+    image: Image = "",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check it and show the times. Needs no cluster.")
+    ] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Show the schedules.")] = False,
+    remove: Annotated[str, typer.Option(metavar="NAME", help="Remove this schedule.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Have Kubeflow run `season` on a calendar. Applying it again leaves one schedule."""
+    applying = bool(study or cron or dry_run)
+    if applying + listing + bool(remove) != 1 or (applying and not (study and cron)):
+        raise WildtallyError('give STUDY --cron "0 3 * * 1", or --list, or --remove NAME')
+    where = None if dry_run and not cluster else chosen(cluster, namespace, token_file, gpus, image)
+    if applying:
+        applied = wildtally.schedule(
+            study,
+            cron=cron,
+            cluster=where,
+            name=name,
+            out=out,
+            overrides=overrides or (),
+            season=season,
+            dry_run=dry_run,
+        )
+        return say_json(applied) if as_json else _say_schedules([applied])
+    if not where:
+        raise WildtallyError("schedules are kept by Kubeflow: give --cluster URL")
+    if remove:
+        removed = wildtally.unschedule(remove, cluster=where)
+        return say_json(removed) if as_json else say(f"Removed the schedule {remove}")
+    found = wildtally.list_schedules(cluster=where)
+    if as_json:
+        return say_json(found)
+    return _say_schedules(found) if found else say("There are no schedules.")
 
 
 @app.command()

@@ -6,8 +6,20 @@ from typing import Annotated, Any
 import typer
 
 import wildtally
+from wildtally.cli.clusters import chosen, is_only_a_link, say_link
 from wildtally.cli.display import say, say_figures, say_json
-from wildtally.cli.options import AsJson, Overrides, Results, StudyFile
+from wildtally.cli.options import (
+    AsJson,
+    ClusterUrl,
+    Follow,
+    Gpus,
+    Image,
+    Namespace,
+    Overrides,
+    Results,
+    StudyFile,
+    TokenFile,
+)
 from wildtally.storage.outputs import DEMO
 
 app = typer.Typer()
@@ -54,12 +66,24 @@ def validate(
 
 @app.command()
 def train(
-    study: StudyFile, out: Results = None, overrides: Overrides = None, as_json: AsJson = False
+    study: StudyFile,
+    out: Results = None,
+    overrides: Overrides = None,
+    cluster: ClusterUrl = "",
+    namespace: Namespace = "",
+    token_file: TokenFile = "",
+    gpus: Gpus = 0,
+    image: Image = "",
+    follow: Follow = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train a model, and promote it if it beats the champion."""
-    metrics = wildtally.train(study, out=out, overrides=overrides or ())
+    where = chosen(cluster, namespace, token_file, gpus, image, follow)
+    metrics = wildtally.train(study, out=out, overrides=overrides or (), cluster=where)
     if as_json:
         return say_json(metrics)
+    if is_only_a_link(metrics):
+        return say_link(metrics)
     say("", "On the test split (95% intervals in brackets):")
     return say_training(metrics)
 
@@ -73,14 +97,28 @@ def crossval(
         list[str] | None, typer.Option(help="A set of training labels to compare. May be repeated.")
     ] = None,
     overrides: Overrides = None,
+    cluster: ClusterUrl = "",
+    namespace: Namespace = "",
+    token_file: TokenFile = "",
+    gpus: Gpus = 0,
+    image: Image = "",
+    follow: Follow = False,
     as_json: AsJson = False,
 ) -> None:
     """Leave one site out, to see how a model travels."""
+    where = chosen(cluster, namespace, token_file, gpus, image, follow)
     metrics = wildtally.crossval(
-        study, out=out, overrides=overrides or (), repeats=repeats, labels=labels or ()
+        study,
+        out=out,
+        overrides=overrides or (),
+        repeats=repeats,
+        labels=labels or (),
+        cluster=where,
     )
     if as_json:
         return say_json(metrics)
+    if is_only_a_link(metrics):
+        return say_link(metrics)
     say("", f"The mean of {len(metrics['by_site'])} sites, each left out in turn:")
     say_figures(metrics["test"])
     return say(f"Report: {metrics['report']}")

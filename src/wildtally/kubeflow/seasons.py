@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wildtally.errors import WildtallyError
+from wildtally.kubeflow.cluster.address import Cluster
 from wildtally.kubeflow.supervising import CrashError
 from wildtally.kubeflow.workflows import results_of, run_study
 from wildtally.progress import Event, listening
@@ -19,6 +20,7 @@ def season(
     out: str | Path | None = None,
     overrides: Sequence[str] = (),
     season: str | int = "",
+    cluster: str | Cluster | None = None,
 ) -> dict[str, Any]:
     """Retrain if labels are new, count what is new, and publish the totals.
 
@@ -28,7 +30,7 @@ def season(
     events: list[Event] = []
     try:
         with listening(lambda event: events.append(event) if event.kind == "run" else None):
-            return run_study("season", study, out, overrides, season=str(season))
+            return run_study("season", study, out, overrides, cluster, season=str(season))
     except WildtallyError as error:
         if not events:
             raise

@@ -1,4 +1,7 @@
-"""The pipelines as functions. Each runs its compiled definition, and returns its metrics.json."""
+"""The pipelines as functions. Each runs its compiled definition, and returns its metrics.json.
+
+Given a `cluster`, each submits it there instead: see `cluster.submitting.submit`.
+"""
 
 import json
 import shlex
@@ -6,18 +9,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from wildtally.kubeflow.cluster.address import Cluster
 from wildtally.kubeflow.outputs import REFINEMENT
 from wildtally.kubeflow.supervising import run_locally
 from wildtally.storage.files import read_json
 from wildtally.storage.outputs import METRICS, REPORT, default_results
+from wildtally.storage.places import Place
 from wildtally.study.loading import load_study
 
 
 def train(
-    study: str | Path, *, out: str | Path | None = None, overrides: Sequence[str] = ()
+    study: str | Path,
+    *,
+    out: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    cluster: str | Cluster | None = None,
 ) -> dict[str, Any]:
     """Validate, split, train, evaluate, register and gate. "report" is the report's path."""
-    return run_study("train", study, out, overrides)
+    return run_study("train", study, out, overrides, cluster)
 
 
 def crossval(
@@ -27,11 +36,12 @@ def crossval(
     overrides: Sequence[str] = (),
     repeats: int | None = None,
     labels: Sequence[str] = (),
+    cluster: str | Cluster | None = None,
 ) -> dict[str, Any]:
     """Leave each site out in turn, `repeats` times for each set of training `labels`."""
     chosen = {"repeats": repeats, "labels": list(labels) or None}
     more = [f"crossval.{key}={json.dumps(it)}" for key, it in chosen.items() if it is not None]
-    return run_study("crossval", study, out, [*overrides, *more])
+    return run_study("crossval", study, out, [*overrides, *more], cluster)
 
 
 def refine(
@@ -40,16 +50,13 @@ def refine(
     out: str | Path | None = None,
     overrides: Sequence[str] = (),
     partial: bool = False,
+    cluster: str | Cluster | None = None,
 ) -> dict[str, Any]:
     """Take back the recount sheets, train if they are complete, and write the next.
 
     "next" says what to do. If "trained" is true, all that `train` returns is there too.
     """
-    standing = run_study("refine", study, out, overrides, result=REFINEMENT, partial=partial)
-    if not standing["trained"]:
-        del standing["report"]
-        return standing
-    return {**read_json(Path(standing["report"]).with_name(METRICS)), **standing}
+    return run_study("refine", study, out, overrides, cluster, partial=partial)
 
 
 def results_of(pipeline: str, study_name: str, out: str | Path | None) -> Path:
@@ -61,9 +68,13 @@ def run_study(
     study: str | Path,
     out: str | Path | None,
     overrides: Sequence[str],
-    result: str = METRICS,
+    cluster: str | Cluster | None = None,
     **more: object,
 ) -> dict[str, Any]:
+    if cluster:
+        from wildtally.kubeflow.cluster.submitting import submit
+
+        return submit(pipeline, study, out, overrides, cluster, **more)
     # Read here too, so that a slip in the file is answered at once.
     folder = results_of(pipeline, load_study(study, overrides).name, out)
     folder.mkdir(parents=True, exist_ok=True)
@@ -73,4 +84,11 @@ def run_study(
         "output_uri": str(folder.absolute()),
     }
     run_locally(pipeline, {**arguments, **more})
-    return {**read_json(folder / result), "report": str(folder / REPORT)}
+    return read_results(pipeline, folder)
+
+
+def read_results(pipeline: str, folder: Place) -> dict[str, Any]:
+    standing: dict[str, Any] = read_json(folder / REFINEMENT) if pipeline == "refine" else {}
+    if standing and not standing["trained"]:
+        return standing
+    return {**read_json(folder / METRICS), **standing, "report": str(folder / REPORT)}

@@ -22,6 +22,14 @@ def mlflow_link(run_id: str) -> str:
     return _link(f"MLflow run {run.run_name} ({run_id})", MLFLOW_UI, page)
 
 
+def errors_of(kubeflow_run: str) -> list[str]:
+    """What the failed steps of a Kubeflow run said, the latest MLflow run's first."""
+    with connect() as client:
+        experiments = [one.experiment_id for one in client.search_experiments()]
+        runs = client.search_runs(experiments, f"tags.`wildtally.kubeflow_run` = '{kubeflow_run}'")
+    return [error for run in runs if (error := run.data.tags.get("wildtally.error"))]
+
+
 def _link(text: str, variable: str, page: str) -> str:
     address = os.environ.get(variable, "").rstrip("/")
     return f"[{text}]({address}/#/{page})" if address else text

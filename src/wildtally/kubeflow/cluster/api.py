@@ -18,6 +18,8 @@ _TIMEOUT_S = (10, 60)
 _PAGE_SIZE = 100
 _NO_REPLY = 0
 _AWAY = (_NO_REPLY, 429, 502, 503, 504)
+# Kubeflow answers 500 while its database is away, but also to some things that it will never do.
+_UNSURE = (*_AWAY, 500)
 _NOT_KUBEFLOW = "give the address of Kubeflow Pipelines, which ends in /pipeline on a full Kubeflow"
 _SIGN_IN = f"give a token with --token-file or {TOKEN_VARIABLE}"
 
@@ -28,6 +30,7 @@ class KubeflowError(WildtallyError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+        self.is_in_doubt = status in _UNSURE
 
 
 class Api:
@@ -42,8 +45,8 @@ class Api:
             raise WildtallyError(f"{cluster.root} has many users: give yours with --namespace")
 
     def call(self, method: str, path: str, **query: str) -> Json:
-        """For requests that are safe to repeat. Kubeflow answers 500 while its database is away."""
-        return _outlasting(lambda: self._send(method, path, params=query), (*_AWAY, 500))
+        """For requests that are safe to repeat."""
+        return _outlasting(lambda: self._send(method, path, params=query), _UNSURE)
 
     def find(self, path: str, *, method: str = "GET", **query: str) -> Json | None:
         """None if there is no such thing."""
@@ -75,7 +78,7 @@ class Api:
             try:
                 return self._send("POST", path, **request)
             except KubeflowError as error:
-                may_exist = error.status in (*_AWAY, 500, HTTPStatus.CONFLICT)
+                may_exist = error.is_in_doubt or error.status == HTTPStatus.CONFLICT
                 if may_exist and (found := _once_settled(look)):
                     return found
                 raise
