@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: demo peers test lint install pipelines constraints images cuda-image
+.PHONY: tools services test-platform demo peers test lint install pipelines constraints images cuda-image
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -11,6 +11,17 @@ demo: $(INSTALLED)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Against real services and a real Kubernetes API server, all on loopback.
+test-platform: $(INSTALLED) tools
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/platform
+
+# PostgreSQL, S3 and MLflow on loopback, until Ctrl-C.
+services: $(INSTALLED) tools
+	@$(BIN)/python -m infra.services
+
+tools:
+	@infra/tools/install
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,14 +2,15 @@
 
 import os
 import secrets
-import shutil
-import socket
-import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from infra.programs import MissingProgramError, free_port
+from infra.services.postgresql import PostgreSQL
+from infra.services.s3 import S3
 from tests.faults import proxy_for
 
 
@@ -20,37 +21,24 @@ def missing(what):
     pytest.skip(what)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+@contextmanager
+def running(make):
+    """Run what `make(folder)` gives. PostgreSQL's user cannot enter pytest's own folders."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o711)
+        try:
+            server = make(Path(folder, "server"))
+        except MissingProgramError as error:
+            missing(str(error))
+        with server:
+            yield server
 
 
 @pytest.fixture(scope="session")
 def postgresql_server():
     """The URL of a new PostgreSQL server, with a password, and without a database's name."""
-    # Debian keeps the server's programs off the PATH.
-    debian = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
-    if not (found := shutil.which("pg_ctl", path=os.pathsep.join([os.environ["PATH"], *debian]))):
-        missing("no pg_ctl: install PostgreSQL (apt-get install postgresql) to run this test")
-    programs, port, password = Path(found).resolve().parent, free_port(), secrets.token_hex(8)
-    # PostgreSQL will not run as root, and nobody else can enter pytest's own folders.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
-        Path(folder, "password").write_text(password)
-        if user:
-            for path in (folder, Path(folder, "password")):
-                shutil.chown(path, user)
-        run("initdb", "-Utester", "-Ascram-sha-256", "--pwfile=password", "-EUTF8", "--no-sync")
-        run("pg_ctl", "-o", f"-h 127.0.0.1 -p {port} -k '' -F", "-l", "log", "-w", "start")
-        try:
-            yield f"postgresql://tester:{password}@127.0.0.1:{port}"
-        finally:
-            run("pg_ctl", "-m", "immediate", "-w", "stop")
+    with running(lambda folder: PostgreSQL(folder, free_port(), secrets.token_hex(8))) as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -65,41 +53,16 @@ def postgresql(postgresql_server):
 
 
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
+def s3_server():
     """The environment that reaches a new SeaweedFS."""
-    tools = Path(__file__).parents[1] / ".tools" / "bin"
-    if not (weed := shutil.which("weed", path=f"{tools}{os.pathsep}{os.environ['PATH']}")):
-        missing("no weed: `make tools` installs SeaweedFS")
-    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
-    environment = {
-        "AWS_ACCESS_KEY_ID": "tester",
-        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
-        "AWS_DEFAULT_REGION": "us-east-1",
-    }
-    folder = tmp_path_factory.mktemp("s3")
-    command = [
-        *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"),
-        *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=50"),
-        *("-s3.port.iceberg=0", "-volume.preStopSeconds=0"),
-        *(f"-{name}.port={port}" for name, port in ports.items()),
-        *(f"-{name}.port.grpc={free_port()}" for name in ports),
-    ]
-    with (
-        (folder / "log").open("wb") as log,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        try:
-            from wildtally.storage import s3
+    from wildtally.storage import s3
 
-            for name, value in {**environment, "WILDTALLY_PATIENCE_S": "60"}.items():
+    with running(lambda folder: S3(folder, free_port(), secrets.token_hex(16))) as server:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in {**server.environment(), "WILDTALLY_PATIENCE_S": "60"}.items():
                 patch.setenv(name, value)
             s3.call("tests", lambda client: client.create_bucket(Bucket="tests"))
-            patch.undo()
-            yield environment
-        finally:
-            server.kill()
+        yield server.environment()
 
 
 @pytest.fixture

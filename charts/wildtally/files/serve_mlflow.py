@@ -14,6 +14,9 @@ SETTINGS = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     # Its workers take 2 GB, for features that wildtally does not use.
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    # Otherwise the UI's assistant may run a user's commands beside the server's passwords.
+    "MLFLOW_ENABLE_ASSISTANT_SANDBOX": "true",
 }
 # Without the cache, each request spends a quarter of a second on hashing the password.
 AUTHENTICATION = """[mlflow]

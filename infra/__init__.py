@@ -1,0 +1,1 @@
+"""What runs around wildtally: local services, a control plane and a test cluster."""
