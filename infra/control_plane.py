@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from infra.programs import Server, ServerError, answers, free_port, program
 
 
-class _Part(Server):
+class Part(Server):
     def __init__(self, folder: Path, options: Sequence[str], is_ready: Callable[[], bool]) -> None:
         super().__init__(folder)
         self._command, self._is_ready = [str(program(folder.name)), *options], is_ready
@@ -59,9 +59,9 @@ class ControlPlane:
             f"--flex-volume-plugin-dir={folder}/volume-plugins",
         ]
         self._parts = [
-            _Part(folder / "etcd", etcd_options, lambda: answers(etcd_port, "/health")),
-            _Part(folder / "kube-apiserver", api_options, lambda: self._has("--raw=/readyz")),
-            _Part(folder / "kube-controller-manager", controller_options, self._has_controllers),
+            Part(folder / "etcd", etcd_options, lambda: answers(etcd_port, "/health")),
+            Part(folder / "kube-apiserver", api_options, lambda: self._has("--raw=/readyz")),
+            Part(folder / "kube-controller-manager", controller_options, self._has_controllers),
         ]
 
     def start(self) -> None:
