@@ -15,9 +15,9 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Holds the images, and any counts or labels.")],
+    folder: Annotated[str, typer.Argument(help="Holds the images, and any counts or labels.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For the study. [default: FOLDER]")
+        str | None, typer.Option(metavar="DIR", help="For the study. [default: FOLDER]")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,6 +1,5 @@
 """Judging anyone's labels or predictions: score and observers."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +8,7 @@ import wildtally
 from wildtally.cli.display import say, say_figures, say_json, say_table
 from wildtally.cli.options import AsJson
 from wildtally.storage.outputs import REPORT
+from wildtally.storage.places import place
 
 app = typer.Typer()
 _RADIUS = "Points this close mark the same animal, such as '1.5 m' or '20 px'."
@@ -16,8 +16,8 @@ _RADIUS = "Points this close mark the same animal, such as '1.5 m' or '20 px'."
 
 @app.command()
 def score(
-    truth: Annotated[Path, typer.Argument(help="True counts or points.")],
-    predicted: Annotated[Path, typer.Argument(help="Predicted counts or points.")],
+    truth: Annotated[str, typer.Argument(help="True counts or points.")],
+    predicted: Annotated[str, typer.Argument(help="Predicted counts or points.")],
     radius: Annotated[str | None, typer.Option(help=_RADIUS)] = None,
     truth_column: Annotated[str | None, typer.Option(help="The column of true counts.")] = None,
     predicted_column: Annotated[str | None, typer.Option(help="The column of predictions.")] = None,
@@ -36,12 +36,10 @@ def score(
 
 @app.command()
 def observers(
-    files: Annotated[list[Path], typer.Argument(help="A file of points from each observer.")],
+    files: Annotated[list[str], typer.Argument(help="A file of points from each observer.")],
     radius: Annotated[str, typer.Option(help=_RADIUS)],
     crs: Annotated[str | None, typer.Option(help="For vector files that state none.")] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path(
-        "runs/observers"
-    ),
+    out: Annotated[str, typer.Option(metavar="DIR", help="For the report.")] = "runs/observers",
     as_json: AsJson = False,
 ) -> None:
     """Measure how well observers agree."""
@@ -50,4 +48,4 @@ def observers(
         return say_json(agreement.as_dict())
     for table in agreement.tables():
         say_table(table.columns, table.rows, title=table.caption)
-    return say("", f"Report: {out / REPORT}")
+    return say("", f"Report: {place(out) / REPORT}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,8 +9,10 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.discovery import find_images
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.progress import note
+from wildtally.storage.listings import forget
 from wildtally.storage.numbers import BLANKS
-from wildtally.storage.patterns import require_local, resolve
+from wildtally.storage.patterns import resolve
+from wildtally.storage.places import Place, place
 from wildtally.storage.results import without_ours
 from wildtally.storage.sheets import EXCEL_SUFFIXES, OTHER_SPREADSHEETS
 from wildtally.storage.tables import ColumnError, Table, read_table
@@ -36,6 +37,7 @@ _VERIFIED = {
 
 def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
     """A row for each image, with absolute paths, and `origin` to say where it was named."""
+    forget()
     table = _read(source, columns or {})
     listed = table.rows.reindex(columns=COLUMNS, fill_value="").astype("str")
     refuse = Table(table.path, listed).refuse
@@ -56,7 +58,7 @@ def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.Dat
 
 def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
     """The image table with its counts, splits and flags read as such."""
-    table = Table(Path(source), list_images(source, columns))
+    table = Table(place(source), list_images(source, columns))
     return table.rows.assign(
         count=table.numbers("count", whole_numbers=True),
         split=_choice(table, "split", SPLIT_NAMES, "should be train, val, test or blank"),
@@ -65,21 +67,20 @@ def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _read(source: str, columns: Mapping[str, str]) -> Table:
-    require_local(source)
     if unknown := set(columns) - set(COLUMNS):
         raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(COLUMNS)}")
     if source.lower().endswith(TABLE_SUFFIXES):
-        table = _read_image_table(Path(source), columns)
+        table = _read_image_table(place(source), columns)
     else:
         images = without_ours(find_images(source))
         found = [{**names, "image": str(path.absolute())} for path, names in images]
-        table = Table(Path(source), pd.DataFrame(found))
+        table = Table(place(source), pd.DataFrame(found))
     if table.rows.empty:
         raise WildtallyError(f"there are no images in {source}")
     return table
 
 
-def _read_image_table(path: Path, columns: Mapping[str, str]) -> Table:
+def _read_image_table(path: Place, columns: Mapping[str, str]) -> Table:
     cure = "A study can map other names, as in `columns: {image: Filename, count: Label}`"
     renames = {theirs: ours for ours, theirs in columns.items()}
     try:

@@ -4,23 +4,27 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from pathlib import Path
 
 import pandas as pd
 import shapely
 
-from wildtally.errors import WildtallyError
+from wildtally.datasets.remembering import Question
+from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.areas import read_area
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.opening import open_image
 from wildtally.progress import track
 from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo
+from wildtally.storage.fetching import fetched_ahead
+from wildtally.storage.listings import is_file
 from wildtally.storage.threads import map_ahead
 
 # Begins the `picture` of an image of one value, such as a black tile from a mosaic's edge.
 FLAT = "flat-"
 NOWHERE = "POLYGON EMPTY"
 _STRIP_PX = 8_000_000
+
+Seen = tuple[ImageFacts, str]
 
 
 @dataclass(frozen=True)
@@ -36,28 +40,41 @@ class Inspection:
 def inspect_images(catalog: pd.DataFrame, bands: Sequence[str] | None) -> list[Inspection]:
     rows = catalog[["image", "pan", "mask", "labelled_area"]].itertuples(index=False, name=None)
     with DigestMemo() as memo:
-        inspections = map_ahead(lambda row: _inspect(*row, bands=bands, memo=memo), rows)
+        asked = ((_question(path, pan, bands, memo), outlines) for path, pan, *outlines in rows)
+        fetched = fetched_ahead(asked, lambda pair: [*pair[0].to_fetch(memo), *pair[1]])
+        inspections = map_ahead(lambda pair: _inspect(*pair, memo), fetched)
         return list(track(inspections, "Reading images", total=len(catalog)))
 
 
-def _inspect(
-    path: str, pan: str, *outlines: str, bands: Sequence[str] | None, memo: DigestMemo
-) -> Inspection:
+def _question(path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo) -> Question[Seen]:
     paths = [name for name in (path, pan) if name]
-    if missing := [name for name in (*paths, *outlines) if name and not Path(name).is_file()]:
-        return Inspection(problem=f"{missing[0]} does not exist")
-    try:
+
+    def look() -> Seen:
         with open_image(ImageFiles(path, pan or None), declared=bands) as image:
             facts = image.facts
         read = partial(_picture, path, pan, bands)
         # A mosaic's own size and time say nothing about the files that it points at.
         is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
-        picture = read() if is_mosaic else memo.digest(paths, read, settings=bands)
+        if is_mosaic or question.is_remote:
+            return facts, read()
+        return facts, memo.digest(paths, read, settings=bands)
+
+    question = Question(paths, {"seen": bands}, look, Seen)
+    return question
+
+
+def _inspect(question: Question[Seen], outlines: Sequence[str], memo: DigestMemo) -> Inspection:
+    if missing := [name for name in (*question.paths, *outlines) if name and not is_file(name)]:
+        return Inspection(problem=f"{missing[0]} does not exist")
+    try:
+        facts, picture = question.answer(memo)
         areas = [read_area(outline, facts) for outline in outlines if outline]
         if not areas:
             return Inspection(facts, picture)
         area = reduce(shapely.intersection, areas, shapely.box(0, 0, facts.width, facts.height))
         return Inspection(facts, picture, area.wkt if area.area >= 1 else NOWHERE)
+    except StoreError:
+        raise
     except WildtallyError as error:
         return Inspection(problem=str(error))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from wildtally.datasets.remembering import Question
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.opening import open_image
@@ -14,6 +15,8 @@ from wildtally.labels.consensus import RECOUNTER, can_decide, ground_truth, is_v
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.labels.reading import LabelledImage, read_labels
 from wildtally.labels.snapping import snap
+from wildtally.storage.digests import DigestMemo
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.study.distance import Distance
 from wildtally.study.settings import Study
 
@@ -127,11 +130,24 @@ def inside_areas(clicks: pd.DataFrame, areas: pd.Series) -> pd.Series:
 
 
 def snapped(study: Study, clicks: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
-    moved = clicks.copy()
-    for path, points in clicks.groupby("image"):
-        row = images.loc[path]
-        radius_px = Distance.parse(str(study.snap)).in_pixels(known(row["resolution_m"]))
-        with open_image(ImageFiles(path, row["pan"] or None), declared=study.bands) as image:
-            xy = snap(image, points[["x", "y"]].to_numpy(), radius_px=radius_px)
-        moved.loc[points.index, ["x", "y"]] = xy
+    moved, groups = clicks.copy(), clicks.groupby("image")
+    asked = ((own.index, _snapping(study, path, own, images.loc[path])) for path, own in groups)
+    with DigestMemo() as memo:
+        for rows, question in fetched_ahead(asked, lambda pair: pair[1].to_fetch(memo)):
+            moved.loc[rows, ["x", "y"]] = np.array(question.answer(memo))
     return moved
+
+
+def _snapping(
+    study: Study, path: str, points: pd.DataFrame, row: pd.Series
+) -> Question[list[list[float]]]:
+    radius_px = Distance.parse(str(study.snap)).in_pixels(known(row["resolution_m"]))
+    xy = points[["x", "y"]].to_numpy()
+
+    def work() -> list[list[float]]:
+        with open_image(ImageFiles(path, row["pan"] or None), declared=study.bands) as image:
+            return list(snap(image, xy, radius_px=radius_px).tolist())
+
+    paths = [name for name in (path, row["pan"]) if name]
+    topic = {"snapped": study.bands, "radius_px": radius_px}
+    return Question(paths, topic, work, list[list[float]], given=xy.tolist())

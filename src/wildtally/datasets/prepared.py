@@ -13,6 +13,7 @@ from wildtally.imagery.scaling import Scaling
 from wildtally.progress import track
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.files import read_json, write_json
 from wildtally.storage.threads import map_ahead
 
@@ -59,13 +60,17 @@ class PreparedChips:
 
 
 def prepare_chips(
-    sources: Sequence[T], read: Callable[[T], Iterable[Chip]], *, identity: object
+    sources: Sequence[T],
+    read: Callable[[T], Iterable[Chip]],
+    *,
+    identity: object,
+    files_of: Callable[[T], Iterable[str]] = lambda _: (),
 ) -> PreparedChips:
     """The chips that `read` gives for each source. `identity` is all that they depend on."""
 
     def write(folder: Path) -> None:
         shapes, dtype = [], ""
-        decoded = map_ahead(lambda source: list(read(source)), sources)
+        decoded = map_ahead(lambda source: list(read(source)), fetched_ahead(sources, files_of))
         with (
             (folder / "values.bin").open("wb") as values,
             (folder / "flags.bin").open("wb") as flags,

@@ -12,7 +12,7 @@ from wildtally.datasets.grouping import link_groups
 from wildtally.datasets.inspection import NOWHERE, Inspection, inspect_images
 from wildtally.datasets.labelling import Labelling, label_images
 from wildtally.datasets.recounts import with_recounts
-from wildtally.errors import WildtallyError
+from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
 from wildtally.study.distance import Distance
 from wildtally.study.settings import Study
@@ -47,6 +47,8 @@ def validate_study(study: Study) -> Validation:
             return Validation(tuple(errors))
         archive = _label(study, images, inspections)
         return Validation((), _assemble(study, archive), archive)
+    except StoreError:
+        raise
     except WildtallyError as error:
         return Validation((str(error),), archive=archive)
 

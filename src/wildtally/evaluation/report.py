@@ -3,13 +3,13 @@
 import base64
 import re
 from importlib import resources
-from pathlib import Path
 from typing import Annotated, Literal
 
 import jinja2
 from pydantic import BaseModel, ConfigDict, Field
 
 from wildtally.storage.files import write_text
+from wildtally.storage.places import Place
 
 # A cell that starts with a number, or the dash that stands for an undefined one.
 _NUMBER = re.compile(r"[-+−]?\d[\d.,]*%?( |$)|–?$")
@@ -91,7 +91,7 @@ class Report(Part):
                 found[file_name] = block
         return found
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Place) -> None:
         """Write one HTML file that loads nothing, and in which all text stays text."""
         source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -1,7 +1,6 @@
 """Polygons that say where to count, or where observers looked."""
 
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from wildtally.errors import ImageError
 from wildtally.imagery.geometry import Window
 from wildtally.imagery.georeferencing import reproject
 from wildtally.imagery.image import ImageFacts
+from wildtally.storage.fetching import at_hand
+from wildtally.storage.listings import find
 
 _SUFFIXES = (".shp", ".geojson", ".json", ".gpkg")
 # A straight edge bends in another CRS, so it is reprojected in pieces.
@@ -20,10 +21,10 @@ _PIECES_AROUND = 1000
 
 def read_area(path: str, facts: ImageFacts) -> Any:
     """The file's polygons as one shapely geometry, in the image's pixel coordinates."""
-    file = Path(path)
-    if not file.is_file() or file.suffix.lower() not in _SUFFIXES:
+    if not (file := find(path)) or file.suffix.lower() not in _SUFFIXES:
         raise ImageError(f"{path} is not an existing file of polygons ({', '.join(_SUFFIXES)})")
-    area, crs = _read_polygons(path, file.stat().st_mtime_ns)
+    with at_hand(path) as copy:
+        area, crs = _read_polygons(str(copy), copy.stat().st_mtime_ns)
     place = facts.georeference
     if place is None:
         if area.intersection(shapely.box(0, 0, facts.width, facts.height)).area < 1:

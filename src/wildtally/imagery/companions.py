@@ -1,10 +1,11 @@
 """The other files that decide what an image or a mask holds."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from wildtally.errors import ImageError
 from wildtally.imagery.opening import PHOTO_SUFFIXES
+from wildtally.storage.listings import find
+from wildtally.storage.places import Place
 
 _BESIDE = {
     ".tif": (".tfw", ".tifw", ".wld", ".tab", ".prj"),
@@ -16,21 +17,21 @@ _BESIDE = {
 _APPENDED = (".aux.xml", ".msk")
 
 
-def with_companions(path: Path) -> list[Path]:
+def with_companions(path: Place) -> list[Place]:
     """A file, then its world file, projection or the like, or a mosaic's parts."""
-    files = [path]
+    files = [find(path) or path]
     if path.suffix.lower() == ".vrt":
-        from wildtally.imagery.gdal import mosaic_parts, reading
+        from wildtally.imagery.mosaics import mosaic_parts
 
         # Counting says what is wrong with a mosaic that cannot be followed.
-        with suppress(ImageError, OSError), reading(str(path)):
-            files += sorted(mosaic_parts(path))
+        with suppress(ImageError):
+            files += sorted(mosaic_parts(path), key=lambda part: str(part).split("/"))
     return [found for file in files for found in (file, *_sidecars(file))]
 
 
-def _sidecars(path: Path) -> list[Path]:
+def _sidecars(path: Place) -> list[Place]:
     if not (suffixes := _BESIDE.get(path.suffix.lower())):
         return []
     names = [path.stem + spelt for suffix in suffixes for spelt in (suffix, suffix.upper())]
     names += [path.name + suffix for suffix in _APPENDED]
-    return [file for file in map(path.with_name, names) if file.is_file()]
+    return [file for name in names if (file := find(path.with_name(name)))]

@@ -1,23 +1,27 @@
 """Finding the images in a folder, among whatever else cameras and computers left there."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wildtally.imagery.opening import PHOTO_SUFFIXES, RASTER_SUFFIXES
-from wildtally.storage.patterns import expand
+from wildtally.storage.patterns import expand, objects_under
+from wildtally.storage.places import Place, S3Path, place
 
 
-def find_images(pattern: str) -> list[tuple[Path, dict[str, str]]]:
+def find_images(pattern: str) -> list[tuple[Place, dict[str, str]]]:
     """The images at a file, folder or glob, each with the values of any ``{placeholders}``."""
-    path = Path(pattern)
-    if path.is_file():
-        return [(path, {})]
-    found = [(file, {}) for file in sorted(files_under(path))] if path.is_dir() else expand(pattern)
-    return [(file, values) for file, values in found if _is_image(file)]
+    path = place(pattern)
+    if path.is_dir():
+        return [(file, {}) for file in files_under(path) if _is_image(file)]
+    return [(file, values) for file, values in expand(pattern) if file == path or _is_image(file)]
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Place) -> Sequence[Place]:
+    return objects_under(folder) if isinstance(folder, S3Path) else sorted(_walk(folder))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         # Links to other disks are followed, but not to a folder that has been counted.
@@ -29,5 +33,5 @@ def files_under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files)
 
 
-def _is_image(path: Path) -> bool:
+def _is_image(path: Place) -> bool:
     return path.suffix.lower() in PHOTO_SUFFIXES + RASTER_SUFFIXES and path.name[0] != "."

@@ -1,19 +1,21 @@
-"""Opening files with GDAL, kept to a small cache and to this machine's own files."""
+"""Opening files with GDAL, kept to a small cache and to formats that name no web service."""
 
 import os
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, TypeVar
 
 import numpy as np
 import rasterio
 from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.session import DummySession
 
 from wildtally.errors import ImageError
+from wildtally.imagery.mosaics import unreadable
+from wildtally.storage.places import Place
 
 # GDAL's default is 5% of the machine's memory, which it fills as a scene goes by.
 CACHE_BYTES = 64 * 2**20
@@ -24,67 +26,49 @@ if "GDAL_CACHEMAX" not in os.environ:
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 _MAX_BLOCK_BYTES = 512 * 2**20
-_MAX_VRT_DEPTH = 8
 # Left to guess, GDAL would also open files that describe web services.
-_DRIVERS = ["GTiff", "JP2OpenJPEG", "PNG", "JPEG"]
+DRIVERS = ("GTiff", "JP2OpenJPEG", "PNG", "JPEG")
+
+T = TypeVar("T")
 
 
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    """Turn GDAL's faults into an ImageError, and keep its chatter off the terminal."""
-    try:
-        # Listing the folder, in search of sidecars, is slow where it holds many images.
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-            yield
-    except (RasterioError, ElementTree.ParseError, PermissionError) as error:
-        raise ImageError(
-            f"{path} cannot be read ({error.__cause__ or error}). It may be truncated or "
-            "damaged: replace it with a sound copy"
-        ) from error
+class Source:
+    """The raster at `path`, which GDAL knows as `name`. It is opened when it is first used."""
 
+    def __init__(self, path: Place, name: Path | str, drivers: Sequence[str]) -> None:
+        self._path, self._name, self._drivers = path, name, list(drivers)
+        self._dataset: Any = None
+        self._lock = threading.RLock()  # A GDAL dataset serves one thread at a time.
 
-def open_dataset(path: Path, *, depth: int = 0) -> tuple[Any, int]:
-    """A rasterio dataset, and the width of the widest block that reading it decodes."""
-    is_vrt = path.suffix.lower() == ".vrt"
-    block_width = 0
-    for source in _vrt_sources(path, depth) if is_vrt else ():
-        part, width = open_dataset(source, depth=depth + 1)
-        part.close()
-        block_width = max(block_width, width)
-    dataset = rasterio.io.DatasetReader(path, driver=["VRT"] if is_vrt else _DRIVERS)
-    height, width = dataset.block_shapes[0]
-    if height * width * pixel_bytes(dataset) > _MAX_BLOCK_BYTES:
-        dataset.close()
-        raise ImageError(
-            f"{path} is stored in blocks of {width} × {height} pixels, above the limit of "
-            f"{_MAX_BLOCK_BYTES // 2**20} MB each: convert it with `gdal_translate -co TILED=YES`"
-        )
-    return dataset, max(block_width, width)
+    def use(self, work: Callable[[Any], T]) -> T:
+        """Do something with the rasterio dataset, with GDAL's chatter kept off the terminal."""
+        try:
+            # Listing the folder, in search of sidecars, is slow where it holds many images.
+            with self._lock, rasterio.Env(DummySession(), GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+                if self._dataset is None:
+                    self._dataset = self._open()
+                return work(self._dataset)
+        except (RasterioError, PermissionError) as error:
+            cause = str(error.__cause__ or error).replace(str(self._name), str(self._path))
+            raise unreadable(self._path, cause) from error
+
+    def close(self) -> None:
+        with self._lock:
+            if self._dataset is not None:
+                self._dataset.close()
+
+    def _open(self) -> Any:
+        dataset = rasterio.io.DatasetReader(self._name, driver=self._drivers)
+        height, width = dataset.block_shapes[0]
+        if height * width * pixel_bytes(dataset) > _MAX_BLOCK_BYTES:
+            dataset.close()
+            raise ImageError(
+                f"{self._path} is stored in blocks of {width} × {height} pixels, above the limit "
+                f"of {_MAX_BLOCK_BYTES >> 20} MB each: convert it with "
+                "`gdal_translate -co TILED=YES`"
+            )
+        return dataset
 
 
 def pixel_bytes(dataset: Any) -> int:
     return sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
-
-
-def mosaic_parts(path: Path, *, depth: int = 0) -> set[Path]:
-    """The files that a VRT draws on, however deep."""
-    sources = _vrt_sources(path, depth) if path.suffix.lower() == ".vrt" else set()
-    return sources.union(*(mosaic_parts(source, depth=depth + 1) for source in sources))
-
-
-def _vrt_sources(path: Path, depth: int) -> set[Path]:
-    if depth == _MAX_VRT_DEPTH:
-        raise ImageError(f"{path} lies in VRTs nested over {depth} deep: does one include itself?")
-    sources = set()
-    for element in ElementTree.parse(path).iter():
-        if element.tag.lower().endswith(("sourcefilename", "sourcedataset")):
-            name = (element.text or "").strip()
-            attributes = {key.lower(): value for key, value in element.attrib.items()}
-            source = path.parent / name if attributes.get("relativetovrt") == "1" else Path(name)
-            if not source.is_file():
-                raise ImageError(
-                    f"{path} draws on {name}, which is not a local file: "
-                    "copy it here and rebuild the VRT"
-                )
-            sources.add(source)
-    return sources

@@ -1,14 +1,17 @@
 """Working out an image's place on the map, and the true size of its pixels."""
 
 import math
+from contextlib import ExitStack
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wildtally.errors import ImageError
 from wildtally.imagery.geometry import Georeference, Points, Transform
+from wildtally.storage.fetching import at_hand
+from wildtally.storage.listings import find
+from wildtally.storage.places import Place, place
 
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer
@@ -37,20 +40,23 @@ def georeference(
 
 def world_file_georeference(path: str, width: int, height: int) -> Georeference | None:
     """A photo's place, if it has a world file and a .prj or .aux.xml that gives the CRS."""
-    photo = Path(path)
+    photo = place(path)
     suffix = photo.suffix.lower()
     if not _sidecar(photo, f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"):
         return None
-    import rasterio
     from rasterio.crs import CRS
-    from rasterio.errors import CRSError, RasterioError
+    from rasterio.errors import CRSError
+
+    from wildtally.imagery.sources import open_source
 
     try:
-        with rasterio.io.DatasetReader(photo, driver=_DRIVERS) as dataset:
-            crs, transform = dataset.crs, dataset.transform
+        with ExitStack() as held:
+            source = open_source(photo, held, _DRIVERS)
+            crs, transform = source.use(lambda dataset: (dataset.crs, dataset.transform))
         if prj := _sidecar(photo, ".prj"):
-            crs = CRS.from_wkt(prj.read_text(encoding="utf-8-sig", errors="replace"))
-    except (CRSError, RasterioError) as error:
+            with at_hand(prj) as file:
+                crs = CRS.from_wkt(file.read_text(encoding="utf-8-sig", errors="replace"))
+    except (CRSError, ImageError) as error:
         raise ImageError(f"{path} has a world file or .prj that cannot be read: {error}") from error
     if not crs or transform.is_identity:
         return None
@@ -64,9 +70,9 @@ def reproject(xy: Points, *, source: str, target: str) -> Points:
     return np.column_stack(_transformer(source, target).transform(xy[:, 0], xy[:, 1]))
 
 
-def _sidecar(photo: Path, *suffixes: str) -> Path | None:
+def _sidecar(photo: Place, *suffixes: str) -> Place | None:
     paths = (photo.with_suffix(case(s)) for s in suffixes for case in (str.lower, str.upper))
-    return next((path for path in paths if path.is_file()), None)
+    return next(filter(None, map(find, paths)), None)
 
 
 def _resolution_m(wkt: str, transform: Transform, corners: Points) -> float:

@@ -22,6 +22,10 @@ class ImageFiles:
     pan: str | None = None
     mask: str | None = None
 
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in (self.image, self.pan, self.mask) if path]
+
 
 @dataclass(frozen=True)
 class ImageFacts:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from wildtally.errors import ImageError
 from wildtally.imagery.bands import PAN, RGB, Band, Rebanded, band_name, band_order, name_bands
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.panchromatic import WithPan
 from wildtally.imagery.photo import Photo
+from wildtally.storage.listings import find, with_sidecars
+from wildtally.storage.places import in_s3
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
@@ -51,10 +52,16 @@ def read_facts(files: ImageFiles) -> ImageFacts:
         return image.facts
 
 
+def is_known_to_be_plain(path: str) -> bool:
+    """Whether a listing shows that a photo is not georeferenced, which spares fetching it."""
+    photo = in_s3(path)
+    return bool(photo and photo.suffix.lower() in PHOTO_SUFFIXES and not with_sidecars(photo)[1:])
+
+
 def _open_file(path: str, *, expected: Sequence[str]) -> tuple[Image, Sequence[Band]]:
-    if not Path(path).is_file():
+    if not (file := find(path)):
         raise ImageError(f"{path} does not exist: correct the path, or put the file there")
-    if Path(path).suffix.lower() not in RASTER_SUFFIXES:
+    if file.suffix.lower() not in RASTER_SUFFIXES:
         photo = Photo(path)
         if not photo.is_deep_colour:
             # A photo may be in false colour, but true colour is never in another order.

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -15,6 +16,7 @@ from wildtally.imagery.bands import GREY, RGB
 from wildtally.imagery.geometry import Window
 from wildtally.imagery.georeferencing import world_file_georeference
 from wildtally.imagery.image import Image, ImageFacts, Pixels
+from wildtally.storage.fetching import at_hand
 
 MAX_PHOTO_PIXELS = 300_000_000
 # The limit above takes the place of Pillow's, which survey cameras exceed.
@@ -105,8 +107,14 @@ class Photo(Image):
 
 @contextmanager
 def _opened(path: str) -> Iterator[ImageFile]:
+    with at_hand(path) as file, _decoding(file, path) as picture:
+        yield picture
+
+
+@contextmanager
+def _decoding(file: Path, path: str) -> Iterator[ImageFile]:
     try:
-        with PIL.Image.open(path, formats=_FORMATS) as picture:
+        with PIL.Image.open(file, formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_PHOTO_PIXELS:
                 raise ImageError(
                     f"{path} is {picture.width} × {picture.height}, above the limit of "

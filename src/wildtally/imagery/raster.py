@@ -1,8 +1,6 @@
 """TIFF, VRT and JPEG 2000, read by window through rasterio."""
 
-import threading
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,26 +14,33 @@ from wildtally.imagery.geometry import Georeference, Window
 from wildtally.imagery.georeferencing import georeference, world_file_georeference
 from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels
 from wildtally.imagery.raster_bands import alpha_index, describe_bands
+from wildtally.imagery.sources import open_source, widest_part_block
 from wildtally.imagery.strips import SpooledStrips
+from wildtally.storage.places import place
 
 
 def open_raster(path: str, *, expected_bands: int) -> tuple[Image, list[Band]]:
-    with gdal.reading(path), ExitStack() as on_failure:
-        dataset, block_width = gdal.open_dataset(Path(path))
-        on_failure.callback(dataset.close)
-        raster = Raster(path, dataset, expected_bands=expected_bands)
-        on_failure.pop_all()
+    with ExitStack() as held:
+        part_width = widest_part_block(place(path))
+        raster = Raster(path, open_source(place(path), held), expected_bands=expected_bands)
+        raster.held = held.pop_all()
     # Windows side by side share strips, which GDAL decodes again if its cache cannot hold them.
-    shared_bytes = block_width * min(dataset.height, PIECE_PX) * gdal.pixel_bytes(dataset)
+    block_width = max(part_width, raster.block_shape[1])
+    shared_bytes = block_width * min(raster.facts.height, PIECE_PX) * raster.pixel_bytes
     if block_width > PIECE_PX and shared_bytes > gdal.CACHE_BYTES // 2:
-        return SpooledStrips(raster, strip_rows=dataset.block_shapes[0][0]), raster.bands
+        return SpooledStrips(raster, strip_rows=raster.block_shape[0]), raster.bands
     return raster, raster.bands
 
 
 class Raster(Image):
-    def __init__(self, path: str, dataset: Any, *, expected_bands: int) -> None:
-        self._path, self._dataset = path, dataset
-        self._lock = threading.Lock()  # A GDAL dataset serves one thread at a time.
+    held: ExitStack
+
+    def __init__(self, path: str, source: gdal.Source, *, expected_bands: int) -> None:
+        self._source = source
+        source.use(lambda dataset: self._describe(path, dataset, expected_bands))
+
+    def _describe(self, path: str, dataset: Any, expected_bands: int) -> None:
+        self.block_shape, self.pixel_bytes = dataset.block_shapes[0], gdal.pixel_bytes(dataset)
         self._alpha = alpha_index(dataset, expected_bands=expected_bands)
         self._indexes = [index for index in dataset.indexes if index != self._alpha]
         self._has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
@@ -54,21 +59,23 @@ class Raster(Image):
         self.facts = ImageFacts(dataset.width, dataset.height, names, dtype, _place(dataset, path))
 
     def _read_inside(self, window: Window) -> Pixels:
-        dataset, ranges = self._dataset, ((window.row, window.bottom), (window.col, window.right))
-        with self._lock, gdal.reading(self._path):
-            planes = dataset.read(self._indexes, window=ranges)
-            valid = _has_data(planes, dataset.nodata)
-            if self._alpha:
-                valid &= dataset.read(self._alpha, window=ranges) > 0
-            if self._has_mask:
-                valid &= dataset.read_masks(1, window=ranges) > 0
+        planes, valid = self._source.use(lambda dataset: self._planes(dataset, window))
         if self._palette is not None:
             return Pixels.masked(self._palette.take(planes[0], axis=0, mode="clip"), valid)
         return Pixels.masked(np.stack(planes, axis=2), valid)
 
+    def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        ranges = ((window.row, window.bottom), (window.col, window.right))
+        planes = dataset.read(self._indexes, window=ranges)
+        valid = _has_data(planes, dataset.nodata)
+        if self._alpha:
+            valid &= dataset.read(self._alpha, window=ranges) > 0
+        if self._has_mask:
+            valid &= dataset.read_masks(1, window=ranges) > 0
+        return planes, valid
+
     def close(self) -> None:
-        with self._lock:
-            self._dataset.close()
+        self.held.close()
 
 
 def _has_data(planes: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:

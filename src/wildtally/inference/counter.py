@@ -14,6 +14,7 @@ from wildtally.imagery.geometry import Window
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.inference.peaks import Detections
 from wildtally.inference.regions import Region
+from wildtally.storage.fetching import fetched_ahead
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Failure:
     reason: str
 
 
+def fetched(targets: Iterable[Target]) -> Iterator[Target]:
+    """Small images in S3 are fetched many at a time, ahead of a counter's few threads."""
+    return fetched_ahead(targets, lambda target: target.files.paths)
+
+
 class Counter(ABC):
     finds_points: bool
 
@@ -76,7 +82,7 @@ class Counter(ABC):
 
     def count_all(self, targets: Iterable[Target]) -> Iterator[Tally]:
         """For labelled data, where a missing image would bias a score."""
-        for result in self.count(targets):
+        for result in self.count(fetched(targets)):
             if isinstance(result, Failure):
                 raise ImageError(result.reason)
             yield result

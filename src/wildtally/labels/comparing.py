@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from pyproj import CRS, Transformer
 from scipy.spatial import KDTree
 
 from wildtally import progress
-from wildtally.errors import WildtallyError
+from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.geometry import Georeference
 from wildtally.imagery.georeferencing import reproject
 from wildtally.imagery.image import ImageFiles
@@ -18,6 +17,7 @@ from wildtally.imagery.opening import read_facts
 from wildtally.labels.frames import onto_images
 from wildtally.labels.image_names import image_keys
 from wildtally.labels.marks import Marks
+from wildtally.storage.listings import is_file
 from wildtally.study.distance import Distance
 
 # Each image has its own level on the last axis, so one pass matches all images, each apart.
@@ -64,7 +64,7 @@ def _as_we_read(marks: Marks) -> Marks:
     """A tool may have shown a photo turned or reduced, which the photo tells if it is at hand."""
     rows = marks.rows
     from_tool = rows["image"][rows["as_stored"].notna()].unique()
-    at_hand = pd.Index([image for image in from_tool if Path(image).is_file()], dtype="str")
+    at_hand = pd.Index([image for image in from_tool if is_file(image)], dtype="str")
     rows = rows.assign(file=str(marks.path), named=at_hand.get_indexer(rows["image"]))
     return replace(marks, rows=onto_images(rows, [read_facts(ImageFiles(i)) for i in at_hand]))
 
@@ -106,7 +106,7 @@ def _georeference(image: str) -> Georeference:
         raise WildtallyError(f"a table with no `image` column has no scale in metres: {cure}")
     try:
         grid = read_facts(ImageFiles(image)).georeference
-    except WildtallyError as error:
+    except ImageError as error:
         raise WildtallyError(f"metres need each image's georeference ({error}): {cure}") from None
     if grid is None:
         raise WildtallyError(f"{image} is not georeferenced: {cure}")

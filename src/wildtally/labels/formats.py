@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,7 +16,9 @@ from wildtally.labels.point_tables import BOX, POINT, read_point_table
 from wildtally.labels.tools import coco, cvat, dotdotgoose, imagej, label_studio, pascal_voc
 from wildtally.labels.tools.mark import Mark, Shape
 from wildtally.labels.vectors import VECTOR_SUFFIXES, read_vectors
+from wildtally.storage.fetching import at_hand
 from wildtally.storage.files import read_bytes, read_text
+from wildtally.storage.places import Place
 
 TOOL_SUFFIXES = {".pnt", ".json", ".xml"}
 _MAPPABLE = (*TEXT_COLUMNS, *POINT, *BOX)
@@ -39,7 +41,7 @@ _JSON_LIST = _Tool("Label Studio", label_studio.read, lists_visits=True)
 
 
 def read_marks(
-    path: Path,
+    path: Place,
     *,
     crs: str | None = None,
     header: Sequence[str] | None = None,
@@ -48,6 +50,13 @@ def read_marks(
     """`columns` gives the file's own names for our columns."""
     if unknown := set(columns or ()) - set(_MAPPABLE):
         raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(_MAPPABLE)}")
+    with at_hand(path, WildtallyError) as file:
+        return replace(_read(file, crs, header, columns or {}), path=path)
+
+
+def _read(
+    path: Path, crs: str | None, header: Sequence[str] | None, columns: Mapping[str, str]
+) -> Marks:
     if path.suffix.lower() in TOOL_SUFFIXES:
         document = _parse(path)
         if tool := _tool_for(document):
@@ -56,8 +65,8 @@ def read_marks(
             names = [tool.name for tool in (*_XML_ROOTS.values(), *_JSON_KEYS.values(), _JSON_LIST)]
             raise WildtallyError(f"{path} is not GeoJSON, nor a file of {', '.join(names)}")
     if path.suffix.lower() in VECTOR_SUFFIXES:
-        return read_vectors(path, crs=crs, columns=columns or {})
-    return read_point_table(path, header=header, columns=columns or {})
+        return read_vectors(path, crs=crs, columns=columns)
+    return read_point_table(path, header=header, columns=columns)
 
 
 def _parse(path: Path) -> Any:

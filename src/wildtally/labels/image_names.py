@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from wildtally.errors import WildtallyError
+from wildtally.storage.listings import is_file
 from wildtally.storage.patterns import resolve
+from wildtally.storage.places import Place, in_s3
 
 UNKNOWN = -1
 
@@ -26,7 +28,7 @@ class ImageNames:
         self._tails: dict[int, dict[str, list[int]]] = {}
 
     def find(
-        self, names: Iterable[str], file: Path, *, fits: Callable[[int], bool] = lambda _: True
+        self, names: Iterable[str], file: Place, *, fits: Callable[[int], bool] = lambda _: True
     ) -> list[int]:
         """The index, or UNKNOWN, of each of the distinct `names` that `file` holds."""
         found = [self._find(name, file, fits) for name in names]
@@ -34,7 +36,7 @@ class ImageNames:
         claims = Counter(index for index, _ in found)
         return [index if whole or claims[index] == 1 else UNKNOWN for index, whole in found]
 
-    def _find(self, name: str, file: Path, fits: Callable[[int], bool]) -> tuple[int, bool]:
+    def _find(self, name: str, file: Place, fits: Callable[[int], bool]) -> tuple[int, bool]:
         """Also whether all of the name agreed, not just its end."""
         path = resolve(name, file.parent)
         if path in self._exact:
@@ -71,17 +73,19 @@ def _folded(parts: Sequence[str]) -> str:
 
 
 def _are_two_files(first: str, second: str) -> bool:
-    return Path(first).is_file() and Path(second).is_file() and not Path(first).samefile(second)
+    if first == second or not (is_file(first) and is_file(second)):
+        return False
+    return bool(in_s3(first) or in_s3(second)) or not Path(first).samefile(second)
 
 
-def image_keys(columns: Sequence[tuple[Path, pd.Series]]) -> list[pd.Series]:
+def image_keys(columns: Sequence[tuple[Place, pd.Series]]) -> list[pd.Series]:
     """The image column of each file, rewritten so that one image has one path in all of them."""
     paths: list[str] = []
     indices = []
     for file, column in columns:
         names = [name for name in column.unique() if name]
         located = {name: _locate(name, file) for name in names}
-        on_disk = {name for name in names if Path(located[name]).is_file()}
+        on_disk = {name for name in names if is_file(located[name])}
         asked = [located[name] if name in on_disk else name for name in names]
         bases = {path.rpartition("/")[2] for path in paths}
         # An earlier file may have named the same images without their extensions.
@@ -110,7 +114,7 @@ def _stem(name: str) -> str:
     return name.replace("\\", "/").rpartition("/")[2].rpartition(".")[0]
 
 
-def _locate(name: str, file: Path) -> str:
+def _locate(name: str, file: Place) -> str:
     """Paths start from their file's folder, except that `count` writes them from where it ran."""
     beside, from_here = resolve(name, file.parent), resolve(name, Path.cwd())
-    return from_here if Path(from_here).is_file() and not Path(beside).is_file() else beside
+    return from_here if is_file(from_here) and not is_file(beside) else beside

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from wildtally.imagery.georeferencing import reproject
 from wildtally.imagery.image import ImageFacts
 from wildtally.labels.image_names import UNKNOWN, ImageNames
 from wildtally.labels.marks import PLACE_COLUMNS
+from wildtally.storage.places import place as file_at
 
 ANY_IMAGE = -2
 
@@ -30,7 +30,8 @@ def named_images(marks: pd.DataFrame, images: pd.DataFrame) -> NDArray[np.intp]:
     for (file, *said), rows in marks.groupby(["file", *PLACE_COLUMNS]).indices.items():
         if text[rows[0]]:
             code, distinct = pd.factorize(text[rows])
-            named[rows] = np.array(names.find(distinct, Path(file), fits=partial(fits, said)))[code]
+            found = names.find(distinct, file_at(file), fits=partial(fits, said))
+            named[rows] = np.array(found)[code]
     return named
 
 

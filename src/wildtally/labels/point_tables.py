@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from wildtally.errors import WildtallyError
 from wildtally.labels.marks import TEXT_COLUMNS, Marks, mark_rows
+from wildtally.storage.places import Place
 from wildtally.storage.tables import ColumnError, Table, first_row, read_table
 
 POINT = ("x", "y")
@@ -16,7 +16,7 @@ _RETINANET = ("image", *BOX, "class")
 
 
 def read_point_table(
-    path: Path, *, header: Sequence[str] | None = None, columns: Mapping[str, str] | None = None
+    path: Place, *, header: Sequence[str] | None = None, columns: Mapping[str, str] | None = None
 ) -> Marks:
     renames = {theirs: ours for ours, theirs in (columns or {}).items()}
     try:
@@ -31,7 +31,7 @@ def read_point_table(
     return marks_in(table)
 
 
-def retinanet_header(path: Path) -> list[str] | None:
+def retinanet_header(path: Place) -> list[str] | None:
     """keras-retinanet's table has no header. Any further columns are passed over."""
     cells = first_row(path)
     extra = len(cells) - len(_RETINANET)

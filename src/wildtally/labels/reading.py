@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
@@ -21,7 +20,9 @@ from wildtally.labels.looking import doubtful_votes, who_looked
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.labels.placing import named_images, place
 from wildtally.labels.vectors import SHAPEFILE_PARTS
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.patterns import expand
+from wildtally.storage.places import Place
 from wildtally.storage.results import without_ours
 from wildtally.study.label_source import LabelSource
 
@@ -108,7 +109,8 @@ def _read_files(
             # Two patterns may match one file, whose points must not count twice.
             found[path, *stated.values()] = source, path, stated
     files, parts = [], []
-    for source, path, stated in progress.track(found.values(), "Reading labels", total=len(found)):
+    fetched = fetched_ahead(found.values(), lambda entry: [entry[1]])
+    for source, path, stated in progress.track(fetched, "Reading labels", total=len(found)):
         marks = read_marks(path, crs=source.crs, header=source.header, columns=source.columns)
         in_pixels = marks.space == "pixels"
         if in_pixels and not stated["image"] and (marks.rows["image"] == "").any():
@@ -134,13 +136,13 @@ def _read_files(
     return said, rows.join(by_row[["file", "crs"]])
 
 
-def is_sidecar(path: Path) -> bool:
+def is_sidecar(path: Place) -> bool:
     """A file that a program leaves beside the one that matters."""
     name = path.name.lower()
     return name.startswith("~$") or name.endswith(_SIDECARS)
 
 
-def label_files(source: LabelSource) -> list[tuple[Path, dict[str, str]]]:
+def label_files(source: LabelSource) -> list[tuple[Place, dict[str, str]]]:
     found = without_ours([pair for pair in expand(source.path) if not is_sidecar(pair[0])])
     if not found:
         raise WildtallyError(f"no label file matches {source.path}")

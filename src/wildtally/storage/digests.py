@@ -9,9 +9,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from wildtally.storage.workspace import workspace
+from wildtally.errors import StoreError
+from wildtally.storage import listings
+from wildtally.storage.places import Place, S3Path, Stat, in_s3, place
+from wildtally.storage.shared_digests import SharedDigests
+from wildtally.storage.workspace import store, workspace
 
 DIGEST_LENGTH = 32
+_PART_BYTES = 8 * 2**20
 
 
 def digest_of(*values: object) -> str:
@@ -23,7 +28,13 @@ def digest_of(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Place) -> str:
+    if isinstance(path, S3Path):
+        # In parts, so that an outage costs only one of them.
+        digest = hashlib.sha256()
+        for start in range(0, path.stat().st_size, _PART_BYTES):
+            digest.update(path.read_range(start, _PART_BYTES))
+        return digest.hexdigest()[:DIGEST_LENGTH]
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
@@ -37,31 +48,67 @@ def code_digest(*folders: str) -> str:
 
 
 class DigestMemo:
-    """Remembers a digest for as long as its files keep their size and time. Thread-safe."""
+    """Remembers a digest while its files keep their size and time, or their ETag. Thread-safe."""
 
     def __enter__(self) -> Self:
+        listings.forget()
         self._database = sqlite3.connect(workspace("cache") / "digests.db", timeout=60)
         self._database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
         rows = self._database.execute("SELECT * FROM digests")
         self._known: dict[str, tuple[str, str]] = {row[0]: row[1:] for row in rows}
         self._new: list[tuple[str, str, str]] = []
         self._lock = threading.Lock()
+        self._shared = SharedDigests(root / "digests") if (root := store()) else None
         return self
 
     def digest(
-        self, paths: Sequence[str], compute: Callable[[], str], *, settings: object = None
+        self,
+        paths: Sequence[str],
+        compute: Callable[[], str],
+        *,
+        settings: object = None,
+        version: str = "",
     ) -> str:
-        name = json.dumps([paths, settings])
-        stats = [Path(path).stat() for path in paths]
-        stamp = json.dumps([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
-        known_stamp, digest = self._known.get(name, ("", ""))
-        if known_stamp != stamp:
+        """Each of the `settings` has an entry of its own, while a new `version` replaces one."""
+        name, stamp = json.dumps([paths, settings]), _stamp(paths) + version
+        if not (digest := self._recall(paths, name, stamp)):
             digest = compute()
             with self._lock:
                 self._new.append((name, stamp, digest))
+            if self._shared and (folder := _shared_folder(paths)):
+                self._shared.put(folder, name, (stamp, digest))
         return digest
 
-    def __exit__(self, *_: object) -> None:
+    def recall(self, paths: Sequence[str], *, settings: object = None, version: str = "") -> str:
+        """Blank if it would have to be computed."""
+        return self._recall(paths, json.dumps([paths, settings]), _stamp(paths) + version)
+
+    def _recall(self, paths: Sequence[str], name: str, stamp: str) -> str:
+        known_stamp, digest = self._known.get(name, ("", ""))
+        if known_stamp != stamp and self._shared and (folder := _shared_folder(paths)):
+            known_stamp, digest = self._shared.get(folder, name)
+        return digest if known_stamp == stamp else ""
+
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
         with self._database:
             self._database.executemany("REPLACE INTO digests VALUES (?, ?, ?)", self._new)
         self._database.close()
+        if self._shared and not isinstance(error, StoreError | KeyboardInterrupt):
+            self._shared.save()
+
+
+def _stamp(paths: Sequence[str]) -> str:
+    files = (listings.find(file) or file if in_s3(file) else file for file in map(place, paths))
+    return json.dumps(
+        [
+            (stat.st_size, stat.etag)
+            if isinstance(stat := file.stat(), Stat)
+            else (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            for file in files
+        ]
+    )
+
+
+def _shared_folder(paths: Sequence[str]) -> str:
+    """Blank for files on a disk, which no other machine sees."""
+    return digest_of(str(place(paths[0]).parent)) if all(map(in_s3, paths)) else ""

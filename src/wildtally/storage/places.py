@@ -75,6 +75,12 @@ class S3Path:
     def absolute(self) -> "S3Path":
         return self
 
+    def resolve(self) -> "S3Path":
+        return self
+
+    def is_relative_to(self, folder: "Place") -> bool:
+        return self == folder or folder in self.parents
+
     def stat(self) -> Stat:
         if self.listed:
             return self.listed
@@ -103,6 +109,10 @@ class S3Path:
     def read_bytes(self) -> bytes:
         return s3.call(self, lambda client: client.get_object(**self.address)["Body"].read())
 
+    def read_range(self, start: int, length: int) -> bytes:
+        asked = {**self.address, "Range": f"bytes={start}-{start + length - 1}"}
+        return s3.call(self, lambda client: client.get_object(**asked)["Body"].read())
+
     def write_bytes(self, content: bytes) -> None:
         s3.call(self, lambda client: client.put_object(**self.address, Body=content))
 
@@ -115,9 +125,14 @@ class S3Path:
         s3.call(self, request)
 
     def upload(self, file: Path) -> None:
+        from boto3.s3.transfer import TransferConfig
+
+        # An upload in parts that is cut short leaves them in the bucket, hidden from listings.
+        config = TransferConfig(multipart_threshold=2**30)
+
         def request(client: "S3Client") -> None:
             with file.open("rb") as content:
-                client.upload_fileobj(content, self.bucket, self.key)
+                client.upload_fileobj(content, self.bucket, self.key, Config=config)
 
         s3.call(self, request)
 
@@ -129,19 +144,25 @@ class S3Path:
     def address(self) -> Any:
         return {"Bucket": self.bucket, "Key": self.key}
 
+    def page(self, **options: str) -> tuple[list["S3Path"], str]:
+        """One page of a listing, and the token of the next if there is one."""
+        page = self._page(**options)
+        folders = (folder["Prefix"].removesuffix("/") for folder in page.get("CommonPrefixes", []))
+        paths = [S3Path(self.bucket, key) for key in folders]
+        for found in page.get("Contents", []):
+            # Consoles make a folder by storing an empty object under its name.
+            if not found["Key"].endswith("/"):
+                stat = Stat(found["Size"], found["LastModified"].timestamp(), found["ETag"])
+                paths.append(S3Path(self.bucket, found["Key"], stat))
+        return paths, page["NextContinuationToken"] if page.get("IsTruncated") else ""
+
     def _list(self, **options: str) -> Iterator["S3Path"]:
         while True:
-            page = self._page(**options)
-            for folder in page.get("CommonPrefixes", []):
-                yield S3Path(self.bucket, folder["Prefix"].removesuffix("/"))
-            for found in page.get("Contents", []):
-                # Consoles make a folder by storing an empty object under its name.
-                if not found["Key"].endswith("/"):
-                    stat = Stat(found["Size"], found["LastModified"].timestamp(), found["ETag"])
-                    yield S3Path(self.bucket, found["Key"], stat)
-            if not page.get("IsTruncated"):
+            paths, token = self.page(**options)
+            yield from paths
+            if not token:
                 return
-            options["ContinuationToken"] = page["NextContinuationToken"]
+            options["ContinuationToken"] = token
 
     def _page(self, **options: Any) -> Any:
         where = {"Bucket": self.bucket, "Prefix": self.prefix, **options}
@@ -167,3 +188,16 @@ def place(text: "str | Place") -> Place:
             "copy or mount the files first"
         )
     return Path(text)
+
+
+def in_s3(text: "str | Place") -> S3Path | None:
+    found = place(text) if str(text)[:5].lower() == "s3://" else None
+    return found if isinstance(found, S3Path) else None
+
+
+def path_in(folder: Place, path: Place) -> PurePosixPath:
+    """
+    >>> str(path_in(place("s3://archive"), place("s3://archive/2024/a.tif")))
+    '2024/a.tif'
+    """
+    return PurePosixPath(str(path)).relative_to(str(folder))

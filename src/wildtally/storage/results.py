@@ -10,7 +10,9 @@ from wildtally.errors import WildtallyError
 from wildtally.progress import note
 from wildtally.storage.files import read_json, remove, write_json
 from wildtally.storage.leases import lease
+from wildtally.storage.listings import is_file
 from wildtally.storage.outputs import REPORT
+from wildtally.storage.places import Place
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -30,7 +32,7 @@ _COPYING_S = 10
 SHEET_PLAN = "plan.json"
 _SHEET_FOLDER = re.compile(r"\d+-[a-z]+")
 
-Found = tuple[Path, dict[str, str]]
+Found = tuple[Place, dict[str, str]]
 
 
 @contextmanager
@@ -74,11 +76,11 @@ def _was_edited(path: Path) -> bool:
     return path.is_file() and path.stat().st_mtime > counted + _COPYING_S
 
 
-def is_our_file(path: Path) -> bool:
+def is_our_file(path: Place) -> bool:
     """Whether it is part of a count, an audit, an export or a recount sheet."""
     return any(
-        (part.name in (SUMMARY, AUDIT, REVIEW, *_REPLACED) and part.with_name(SUMMARY).is_file())
-        or (_SHEET_FOLDER.fullmatch(part.name) is not None and (part / SHEET_PLAN).is_file())
+        (part.name in (SUMMARY, AUDIT, REVIEW, *_REPLACED) and is_file(part.with_name(SUMMARY)))
+        or (_SHEET_FOLDER.fullmatch(part.name) is not None and is_file(part / SHEET_PLAN))
         for part in (path, *path.parents)
     )
 

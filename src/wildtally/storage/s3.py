@@ -5,8 +5,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from http import HTTPStatus
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wildtally.errors import StoreError
 from wildtally.storage.outages import outlasting
@@ -49,11 +50,40 @@ def call(subject: object, request: Callable[["S3Client"], T]) -> T:
         raise StoreError(f"cannot reach {subject}: {error}") from None
 
 
+@dataclass(frozen=True, repr=False)
+class Access:
+    """What boto3 made of the environment, profiles and the like, for GDAL to use too."""
+
+    endpoint: str
+    region: str
+    addressing: str
+    ca_bundle: str
+    access_key: str = ""
+    secret_key: str = ""
+    token: str = ""
+
+
 def client() -> "S3Client":
+    return _connection()[1]
+
+
+def access() -> Access:
+    """Keys that expire are renewed, so ask again for each use."""
+    session, made = _connection()
+    style = (getattr(made.meta.config, "s3", None) or {}).get("addressing_style", "auto")
+    region = made.meta.region_name.replace("aws-global", "us-east-1")
+    where = made.meta.endpoint_url, region, style, session.get_config_variable("ca_bundle") or ""
+    if is_anonymous():
+        return Access(*where)
+    keys = call("the keys", lambda _: session.get_credentials().get_frozen_credentials())
+    return Access(*where, keys.access_key, keys.secret_key, keys.token or "")
+
+
+def _connection() -> tuple[Any, "S3Client"]:
     """One for each process and settings: connections must not be shared with a fork."""
-    settings = tuple(os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL", "ACCESS_KEY_ID"))
+    names = ("ENDPOINT_URL", "ACCESS_KEY_ID", "PROFILE")
     with _making:
-        return _client(os.getpid(), settings)
+        return _connect(os.getpid(), tuple(os.environ.get(f"AWS_{name}") for name in names))
 
 
 def is_anonymous() -> bool:
@@ -62,10 +92,11 @@ def is_anonymous() -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def _client(*_: object) -> "S3Client":
+def _connect(*_: object) -> tuple[Any, "S3Client"]:
     import boto3
     from botocore import UNSIGNED
     from botocore.config import Config
+    from botocore.session import Session
 
     config = Config(
         # botocore's own retries run out within seconds, and do not cover a body that breaks off.
@@ -77,7 +108,8 @@ def _client(*_: object) -> "S3Client":
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", config=config)
+    session = Session()
+    return session, boto3.Session(botocore_session=session).client("s3", config=config)
 
 
 def _is_outage(error: BaseException) -> bool:

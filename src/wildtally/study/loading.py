@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
-from pathlib import Path
 from types import UnionType
 from typing import Any, get_args
 
@@ -14,7 +13,9 @@ from pydantic_core import ErrorDetails
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import read_text
+from wildtally.storage.listings import forget
 from wildtally.storage.patterns import resolve
+from wildtally.storage.places import Place, place
 from wildtally.study.search import nested
 from wildtally.study.settings import Study, TaskName
 
@@ -50,9 +51,10 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_study(path: str | Path, overrides: Sequence[str] = ()) -> Study:
+def load_study(path: str | Place, overrides: Sequence[str] = ()) -> Study:
     """Read a study. An override is ``key=value``, such as ``training.epochs=3``."""
-    path = Path(path)
+    path = place(path)
+    forget()
     if path.is_dir():
         path /= "study.yaml"
     if not path.is_file():

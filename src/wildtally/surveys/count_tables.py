@@ -1,7 +1,6 @@
 """Anyone's table of counts, read for scoring."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import pandas as pd
@@ -12,6 +11,7 @@ from wildtally.labels.formats import TOOL_SUFFIXES, read_marks
 from wildtally.labels.marks import TEXT_COLUMNS, Marks
 from wildtally.labels.point_tables import BOX, POINT, marks_in, retinanet_header
 from wildtally.labels.vectors import VECTOR_SUFFIXES
+from wildtally.storage.places import Place
 from wildtally.storage.tables import Table, read_table
 
 Side = Literal["truth", "predicted"]
@@ -25,14 +25,14 @@ _COUNT_NAMES = {
 
 @dataclass(frozen=True)
 class Counts:
-    path: Path
+    path: Place
     rows: pd.DataFrame
     """image, and a count that is NaN where it is blank, unverified or failed."""
     from_points: bool
     """If so, an image with no animals may have no row."""
 
 
-def read_counts(path: Path, side: Side, column: str | None = None) -> Counts:
+def read_counts(path: Place, side: Side, column: str | None = None) -> Counts:
     """A table of counts, or a file of points or boxes, whose rows are counted."""
     if path.suffix.lower() in VECTOR_SUFFIXES | TOOL_SUFFIXES or retinanet_header(path):
         return count_marks(read_marks(path))

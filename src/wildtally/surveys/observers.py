@@ -3,30 +3,32 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.agreement import Agreement
 from wildtally.labels.comparing import AXES, comparable
 from wildtally.labels.formats import read_marks
 from wildtally.labels.vectors import SHAPEFILE_PARTS
+from wildtally.storage.listings import forget
 from wildtally.storage.outputs import REPORT
+from wildtally.storage.places import Place, place
 from wildtally.study.distance import Distance
 
 
 def observers(
-    files: Sequence[str | Path],
+    files: Sequence[str | Place],
     *,
     radius: str,
     crs: str | None = None,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
 ) -> Agreement:
     """Compare a file of points from each observer, and write `out`/report.html if asked to.
 
     Files are vector files or tables of pixels. `crs` serves for vector files that state none.
     """
+    forget()
     distance = Distance.parse(radius)
-    paths = [path for path in map(Path, files) if path.suffix.lower() not in SHAPEFILE_PARTS]
+    paths = [path for path in map(place, files) if path.suffix.lower() not in SHAPEFILE_PARTS]
     if len(paths) < 2 or len({path.resolve() for path in paths}) < len(paths):
         raise WildtallyError("give two or more different files, one for each observer")
     frames = comparable([read_marks(path, crs=crs) for path in paths], distance)
@@ -38,16 +40,16 @@ def observers(
     agreement = Agreement.measure(by_name, distance.value, axes=AXES)
     if out is not None:
         subtitle = f"Points matched within {distance}: {', '.join(path.name for path in paths)}"
-        agreement.report(subtitle=subtitle).write(Path(out) / REPORT)
+        agreement.report(subtitle=subtitle).write(place(out) / REPORT)
     return agreement
 
 
-def observer_names(paths: Sequence[Path]) -> list[str]:
+def observer_names(paths: Sequence[Place]) -> list[str]:
     """The whole words in which the files' names differ, or failing that their paths.
 
-    >>> observer_names([Path("BI_ob1_count.shp"), Path("BI_ob2_count.shp")])
+    >>> observer_names([place("BI_ob1_count.shp"), place("BI_ob2_count.shp")])
     ['ob1', 'ob2']
-    >>> observer_names([Path("ana/points.csv"), Path("ben/points.csv")])
+    >>> observer_names([place("ana/points.csv"), place("ben/points.csv")])
     ['ana', 'ben']
     """
     stems = [path.stem for path in paths]

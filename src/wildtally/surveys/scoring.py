@@ -1,7 +1,5 @@
 """Scores anyone's counts or points against the truth."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -14,14 +12,16 @@ from wildtally.labels.formats import read_marks
 from wildtally.labels.image_names import image_keys
 from wildtally.labels.marks import Marks
 from wildtally.labels.matching import hits_by_score
+from wildtally.storage.listings import forget
+from wildtally.storage.places import Place, place
 from wildtally.storage.results import COUNTS
 from wildtally.study.distance import Distance
 from wildtally.surveys.count_tables import Counts, count_marks, read_counts
 
 
 def score(
-    truth: str | Path,
-    predicted: str | Path,
+    truth: str | Place,
+    predicted: str | Place,
     *,
     radius: str | None = None,
     truth_column: str | None = None,
@@ -31,15 +31,16 @@ def score(
 
     Without a `score` column all predictions are equally sure, and `ap` is precision × recall.
     """
+    forget()
     if radius is None:
         return _score_counts(
-            read_counts(Path(truth), "truth", truth_column),
-            read_counts(Path(predicted), "predicted", predicted_column),
+            read_counts(place(truth), "truth", truth_column),
+            read_counts(place(predicted), "predicted", predicted_column),
         )
     if truth_column or predicted_column:
         raise WildtallyError("a radius compares points, and a column counts: give only one of them")
     return _score_points(
-        read_marks(Path(truth)), read_marks(Path(predicted)), Distance.parse(radius)
+        read_marks(place(truth)), read_marks(place(predicted)), Distance.parse(radius)
     )
 
 

@@ -1,24 +1,24 @@
 """Checking a study without training on it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from wildtally.datasets.validation import validate_study
 from wildtally.evaluation.findings import validation_report
 from wildtally.storage.outputs import default_results
+from wildtally.storage.places import Place, place
 from wildtally.study.loading import load_study
 
 VALIDATION_REPORT = "validation.html"
 
 
 def validate(
-    study: str | Path, *, out: str | Path | None = None, overrides: Sequence[str] = ()
+    study: str | Place, *, out: str | Place | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Check a study's images and labels, and write `out`/validation.html."""
     loaded = load_study(study, overrides)
     validation = validate_study(loaded)
-    report = Path(out or default_results(loaded.name)) / VALIDATION_REPORT
+    report = place(out or default_results(loaded.name)) / VALIDATION_REPORT
     validation_report(loaded.name, validation).write(report)
     dataset = validation.dataset
     return {

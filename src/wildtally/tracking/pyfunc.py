@@ -9,10 +9,11 @@ import pandas as pd
 from mlflow.pyfunc.model import PythonModel
 
 from wildtally.imagery.image import ImageFiles
-from wildtally.inference.counter import Target
+from wildtally.inference.counter import Target, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.inference.rows import count_columns, count_row
 from wildtally.models.bundle import Bundle
+from wildtally.storage.listings import forget
 
 # A logged model is this script and a bundle. Stored models name this module, so it must stay.
 SCRIPT = """\
@@ -47,5 +48,6 @@ class CountingModel(PythonModel):
             for image, pan, mask in files.itertuples(index=False)
         )
         classes = self._bundle.card.classes
-        rows = [count_row(result, classes) for result in self._counter.count(targets)]
+        forget()
+        rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]
         return pd.DataFrame(rows, columns=count_columns(classes), index=table.index)

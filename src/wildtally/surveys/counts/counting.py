@@ -9,7 +9,7 @@ import pandas as pd
 
 from wildtally import __version__
 from wildtally.imagery.image import ImageFiles
-from wildtally.inference.counter import Tally, Target
+from wildtally.inference.counter import Tally, Target, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.inference.rows import count_columns, count_row
 from wildtally.inference.runtimes import load_runtime
@@ -82,7 +82,7 @@ def count_images(
         rows, drifted = [], []
         points = detection_writer(draft, card.classes) if counter.finds_points else nullcontext()
         with points as write_points:
-            for result in track(counter.count(targets), "Counting", total=len(images)):
+            for result in track(counter.count(fetched(targets)), "Counting", total=len(images)):
                 rows.append(count_row(result, card.classes))
                 if isinstance(result, Tally):
                     drifted += drifted_regions(result)

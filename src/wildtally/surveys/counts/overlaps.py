@@ -14,8 +14,10 @@ from wildtally.errors import ImageError
 from wildtally.imagery.areas import read_area
 from wildtally.imagery.footprints import carry_over, footprint, valid_area
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
+from wildtally.imagery.opening import is_known_to_be_plain
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.progress import track
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.threads import map_ahead
 
 # A scene's edge cuts animals in two, so the seam keeps this far from it where it can.
@@ -88,7 +90,11 @@ def find_overlaps(images: pd.DataFrame, open_image: Opener) -> dict[int, Overlap
     """By row of the image table. Scenes are of one survey if site, season and survey agree."""
     overlaps = {}
     for (_, *visit), survey in images.groupby(PLACE_COLUMNS):
-        found = map_ahead(lambda row: _scene(row, open_image), survey.itertuples())
+        rows = (
+            row for row in survey.itertuples() if row.pan or not is_known_to_be_plain(row.image)
+        )
+        fetched = fetched_ahead(rows, lambda row: [row.image, row.pan, row.mask])
+        found = map_ahead(lambda row: _scene(row, open_image), fetched)
         scenes = sorted(filter(None, found), key=lambda scene: scene.rank)
         neighbours = _neighbours(scenes)
         for own, others in track(neighbours.items(), "Sharing out ground", total=len(neighbours)):

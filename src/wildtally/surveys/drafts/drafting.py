@@ -14,16 +14,18 @@ from wildtally.imagery.bands import NIR, RGB, is_placeholder
 from wildtally.imagery.discovery import files_under, find_images
 from wildtally.labels.reading import is_sidecar
 from wildtally.storage.files import write_text
+from wildtally.storage.listings import forget
+from wildtally.storage.places import Place, place
 from wildtally.storage.results import is_our_file
 from wildtally.storage.tables import write_table
 from wildtally.surveys.drafts.images import DraftedImages, draft_images
 from wildtally.surveys.drafts.labels import draft_labels
 
 
-def init(folder: str | Path, *, out: str | Path | None = None) -> dict[str, Any]:
+def init(folder: str | Place, *, out: str | Place | None = None) -> dict[str, Any]:
     """Write study.yaml in `folder`, or in `out`, and say what was assumed. No file is replaced."""
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100
-    home = Path(os.path.abspath(out or folder))  # noqa: PTH100
+    folder, home = _absolute(folder), _absolute(out or folder)
+    forget()
     path = home / "study.yaml"
     if not folder.is_dir():
         raise WildtallyError(f"{folder} is not a folder")
@@ -32,10 +34,12 @@ def init(folder: str | Path, *, out: str | Path | None = None) -> dict[str, Any]
     pictures = [image for image, _ in find_images(str(folder)) if not is_our_file(image)]
     if not pictures:
         raise WildtallyError(f"there are no images in {folder}")
+    taken = set(pictures)
     others = [
         file
-        for file in sorted(set(files_under(folder)) - set(pictures))
-        if not (file.name.startswith(".") or is_sidecar(file) or is_our_file(file))
+        for file in files_under(folder)
+        if file not in taken
+        and not (file.name.startswith(".") or is_sidecar(file) or is_our_file(file))
     ]
 
     images = draft_images(folder, pictures, others)
@@ -75,16 +79,21 @@ def init(folder: str | Path, *, out: str | Path | None = None) -> dict[str, Any]
     }
 
 
-def _seen_from(path: str | Path, home: Path) -> str:
+def _absolute(path: str | Place) -> Place:
+    found = place(path)
+    return Path(os.path.abspath(found)) if isinstance(found, Path) else found  # noqa: PTH100
+
+
+def _seen_from(path: str | Place, home: Place) -> str:
     """Relative if they could be moved together."""
-    is_near = Path(path).is_relative_to(home.parent)
-    return os.path.relpath(path, home) if is_near else str(path)
+    is_near = home.parent in place(path).parents
+    return os.path.relpath(str(path), str(home)) if is_near else str(path)
 
 
-def _write_image_table(images: DraftedImages, home: Path, assumed: list[str]) -> Path:
+def _write_image_table(images: DraftedImages, home: Place, assumed: list[str]) -> Place:
     path = home / "images.csv"
     while path.exists():
-        path = path.with_stem(f"study-{path.stem}")
+        path = path.with_name(f"study-{path.name}")
     rows = images.rows.copy()
     for column in PATH_COLUMNS:
         rows[column] = [name and _seen_from(name, home) for name in rows[column]]

@@ -4,19 +4,20 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
 from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
-from wildtally.errors import ImageError, WildtallyError
+from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.opening import read_facts
 from wildtally.labels.image_names import UNKNOWN, ImageNames
 from wildtally.labels.marks import TEXT_COLUMNS
 from wildtally.labels.point_tables import BOX, POINT
 from wildtally.progress import track
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.patterns import resolve
+from wildtally.storage.places import Place, path_in
 from wildtally.storage.tables import read_table
 
 _THEIR_NAMES = {
@@ -30,7 +31,7 @@ _BAND_SET = re.compile(r"(?<![a-z])(pan|ms|mul|multi)(?![a-z])", re.IGNORECASE)
 class DraftedImages:
     rows: pd.DataFrame
     facts: dict[str, ImageFacts]
-    file: Path | None
+    file: Place | None
     """The user's own table."""
     is_usable: bool
     """A study can read that as it is, under these `columns`."""
@@ -40,28 +41,34 @@ class DraftedImages:
 
 @dataclass(frozen=True)
 class _Table:
-    path: Path
+    path: Place
     rows: pd.DataFrame
     columns: dict[str, str]
     is_usable: bool
 
 
-def draft_images(folder: Path, pictures: Sequence[Path], others: Sequence[Path]) -> DraftedImages:
+def draft_images(
+    folder: Place, pictures: Sequence[Place], others: Sequence[Place]
+) -> DraftedImages:
     tables, assumed = [], []
     for path in others:
-        with suppress(WildtallyError):  # Most files are not image tables.
+        try:
             if path.suffix.lower() in TABLE_SUFFIXES and (found := _as_image_table(path, pictures)):
                 tables.append(found)
+        except StoreError:
+            raise
+        except WildtallyError:
+            continue  # Most files are not image tables.
     table = max(tables, key=lambda one: (one.rows["count"].any(), len(one.rows)), default=None)
     if table:
         rows = table.rows
         mapped = "".join(f", `{theirs}` is the {ours}" for ours, theirs in table.columns.items())
-        assumed.append(f"{table.path.relative_to(folder)} lists the images{mapped}.")
+        assumed.append(f"{path_in(folder, table.path)} lists the images{mapped}.")
     else:
         rows = _from_names(folder, pictures, assumed)
 
-    facts = {}
-    for image, pan in track(rows[["image", "pan"]].to_numpy(), "Reading images", total=len(rows)):
+    facts, fetched = {}, fetched_ahead(rows[["image", "pan"]].to_numpy(), list)
+    for image, pan in track(fetched, "Reading images", total=len(rows)):
         with suppress(ImageError):  # `validate` names each of them, with its row.
             facts[image] = read_facts(ImageFiles(image, pan or None))
     if not facts:
@@ -71,7 +78,7 @@ def draft_images(folder: Path, pictures: Sequence[Path], others: Sequence[Path])
     return DraftedImages(rows, facts, table.path if table else None, False, {}, assumed)
 
 
-def _as_image_table(path: Path, pictures: Sequence[Path]) -> _Table | None:
+def _as_image_table(path: Place, pictures: Sequence[Place]) -> _Table | None:
     found = read_table(path, expected=(*_THEIR_NAMES["image"], *COLUMNS)).rows
     if any(all(name in found for name in names) for names in (POINT, BOX)):
         return None
@@ -94,22 +101,21 @@ def _as_image_table(path: Path, pictures: Sequence[Path]) -> _Table | None:
     return _Table(path, rows, columns, is_usable)
 
 
-def _from_names(folder: Path, pictures: Sequence[Path], assumed: list[str]) -> pd.DataFrame:
-    def scene(path: Path) -> str:
-        return _BAND_SET.sub("", str(path.relative_to(folder).with_suffix("")))
+def _from_names(folder: Place, pictures: Sequence[Place], assumed: list[str]) -> pd.DataFrame:
+    def scene(path: Place) -> str:
+        return _BAND_SET.sub("", str(path_in(folder, path).with_suffix("")))
 
-    def split(path: Path) -> str:
-        folders = path.relative_to(folder).parent.parts
+    def split(path: Place) -> str:
+        folders = path_in(folder, path).parent.parts
         return next((SPLIT_NAMES[f.lower()] for f in folders if SPLIT_NAMES.get(f.lower())), "")
 
     pans = {
-        scene(p): p
-        for p in pictures
-        if "pan" in _BAND_SET.findall(str(p.relative_to(folder)).lower())
+        scene(p): p for p in pictures if "pan" in _BAND_SET.findall(str(path_in(folder, p)).lower())
     }
     colour = set(pictures) - set(pans.values())
     paired = {path: pans[scene(path)] for path in colour if scene(path) in pans}
-    images = sorted(set(pictures) - set(paired.values()))
+    finer = set(paired.values())
+    images = [path for path in pictures if path not in finer]
     rows = pd.DataFrame(
         [(str(path), str(paired.get(path, "")), split(path)) for path in images],
         columns=["image", "pan", "split"],

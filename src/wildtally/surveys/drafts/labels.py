@@ -13,14 +13,16 @@ from pyproj import CRS
 from scipy.spatial import KDTree
 
 from wildtally.datasets.catalog import TABLE_SUFFIXES
-from wildtally.errors import WildtallyError
+from wildtally.errors import StoreError, WildtallyError
 from wildtally.evaluation.wording import counted
 from wildtally.labels.formats import TOOL_SUFFIXES, read_marks
 from wildtally.labels.marks import PLACE_COLUMNS, Marks
 from wildtally.labels.reading import LabelledImage, read_labels
 from wildtally.labels.vectors import VECTOR_SUFFIXES
 from wildtally.progress import track
+from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.patterns import expand
+from wildtally.storage.places import Place, path_in, place
 from wildtally.study.label_source import LabelSource
 from wildtally.surveys.drafts.images import DraftedImages
 
@@ -38,17 +40,21 @@ class DraftedLabels:
     assumed: list[str]
 
 
-def draft_labels(folder: Path, images: DraftedImages, others: Sequence[Path]) -> DraftedLabels:
+def draft_labels(folder: Place, images: DraftedImages, others: Sequence[Place]) -> DraftedLabels:
     by_suffix, unread = defaultdict(list), []
     files = [path for path in others if path.suffix.lower() in _SUFFIXES and path != images.file]
-    for path in track(files, "Reading labels", total=len(files)):
+    for path in track(
+        fetched_ahead(files, lambda path: [path]), "Reading labels", total=len(files)
+    ):
         try:
             marks = read_marks(path)
+        except StoreError:
+            raise
         except WildtallyError:
-            unread.append(str(path.relative_to(folder)))
+            unread.append(str(path_in(folder, path)))
             continue
         is_area = marks.space == "map" and marks.rows["width"].notna().all()
-        if not (is_area and _AREA_WORDS.search(str(path.relative_to(folder)))):
+        if not (is_area and _AREA_WORDS.search(str(path_in(folder, path)))):
             by_suffix[path.suffix.lower()].append(marks)
     assumed = (
         [f"These are not needed, or cannot be read as points: {_some(unread)}."] if unread else []
@@ -61,6 +67,8 @@ def draft_labels(folder: Path, images: DraftedImages, others: Sequence[Path]) ->
         entries = [_entry(marks, images) for marks in by_suffix[suffix]]
         try:
             points = _points_by_file(entries, images)
+        except StoreError:
+            raise
         except WildtallyError as error:
             assumed.append(f"The {suffix} files are not used: {error}.")
             continue
@@ -95,15 +103,15 @@ def _entry(marks: Marks, images: DraftedImages) -> Entry:
         entry["image"] = marks.path.stem
     if marks.space == "map" and not marks.crs:
         places = (facts.georeference for facts in images.facts.values())
-        if place := next(filter(None, places), None):
-            entry["crs"] = CRS(place.crs).to_string()
+        if grid := next(filter(None, places), None):
+            entry["crs"] = CRS(grid.crs).to_string()
     return entry
 
 
 def _points_by_file(entries: Sequence[Entry], images: DraftedImages) -> pd.DataFrame:
     """The points on the images, with their file as the observer."""
     rows = images.rows.drop_duplicates("image")[["image", *PLACE_COLUMNS]].to_numpy()
-    known = [LabelledImage(i, images.facts[i], *place) for i, *place in rows if i in images.facts]
+    known = [LabelledImage(i, images.facts[i], *where) for i, *where in rows if i in images.facts]
     sources = [LabelSource.model_validate({**e, "observer": e["path"]}) for e in entries]
     return read_labels(sources, known).points
 
@@ -129,18 +137,18 @@ def _radius(points: pd.DataFrame, images: DraftedImages) -> tuple[str, str]:
         radius_px = np.clip(np.quantile(gaps, 0.25, method="lower") / 2, *_RADIUS_RANGE_PX)
         basis = "a guess from their spacing, which should be about an animal's length"
     places = [facts.georeference for facts in images.facts.values()]
-    metres = [place.resolution_m for place in places if place]
+    metres = [grid.resolution_m for grid in places if grid]
     if len(metres) < len(places):
         return f"{radius_px:.0f} px", basis
     return f"{float(f'{radius_px * np.median(metres):.2g}'):g} m", basis
 
 
-def _as_pattern(folder: Path, entries: list[Entry]) -> list[Entry]:
+def _as_pattern(folder: Place, entries: list[Entry]) -> list[Entry]:
     """One glob, if there is one that stands for just these files."""
-    paths = {Path(entry["path"]) for entry in entries}
+    paths = {place(entry["path"]) for entry in entries}
     keys = {frozenset(entry) - {"path"} for entry in entries}
     if len(entries) > 1 and keys in ({frozenset()}, {frozenset({"image"})}):
-        first = min(paths)
+        first = min(paths, key=lambda path: str(path).split("/"))
         stem = "{image}" if "image" in entries[0] else "*"
         for parent, name in product((first.parent, folder / "**"), (first.stem, stem)):
             # Tables and JSON of our own will come to lie in the folder, and would match too.

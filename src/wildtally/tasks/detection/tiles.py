@@ -144,7 +144,8 @@ def prepare_tiles(
             return [_read(image, tile, water_index=water_index) for tile in together]
 
     places = [(t.sample.picture, t.sample.area, t.image_size, t.window) for t in tiles]
-    return prepare_chips(reads, read, identity=(places, imagery, water_index))
+    identity = places, imagery, water_index
+    return prepare_chips(reads, read, identity=identity, files_of=lambda t: t[0].sample.files.paths)
 
 
 def _read(image: Image, tile: Tile, *, water_index: float | None) -> Chip:

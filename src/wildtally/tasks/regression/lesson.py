@@ -141,4 +141,4 @@ def _prepare(samples: list[Sample], imagery: Imagery, size: tuple[int, int]) -> 
         return [Chip(pixels, pixels.valid_mask)]
 
     identity = [(sample.picture, sample.area) for sample in samples], imagery, size
-    return prepare_chips(samples, read, identity=identity)
+    return prepare_chips(samples, read, identity=identity, files_of=lambda one: one.files.paths)
