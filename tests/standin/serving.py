@@ -33,7 +33,7 @@ class StandIn:
 
 
 @contextmanager
-def standing_in(swagger, *, namespace="", token="", port=0):
+def standing_in(swagger, *, namespace="", token="", host="127.0.0.1", port=0):
     """A fault in a request is answered with 400, and raised again at the end."""
     specification, lock = Specification(swagger), threading.Lock()
     server = StandIn(Kubeflow(namespace), token)
@@ -82,8 +82,8 @@ def standing_in(swagger, *, namespace="", token="", port=0):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as http:
-        server.url = f"http://127.0.0.1:{http.server_port}"
+    with ThreadingHTTPServer((host, port), Handler) as http:
+        server.url = f"http://{host}:{http.server_port}"
         threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server
