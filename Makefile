@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: tools services test-platform demo peers test lint install pipelines constraints images cuda-image
+.PHONY: tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -15,6 +15,11 @@ test: lint
 # Against real services and a real Kubernetes API server, all on loopback.
 test-platform: $(INSTALLED) tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/platform
+
+# The images, the chart and the pipelines on a real kubelet. It needs root, and is not part of CI.
+test-cluster: $(INSTALLED) tools
+	@infra/testcluster/install
+	$(BIN)/python -m infra.testcluster $(BIN)/pytest tests/cluster --capture=no --verbose
 
 # PostgreSQL, S3 and MLflow on loopback, until Ctrl-C.
 services: $(INSTALLED) tools
