@@ -37,6 +37,7 @@ metadata:
 rules:
   - {apiGroups: [pipelines.kubeflow.org], resources: [pipelines, experiments], verbs: [create, get, list]}
   - {apiGroups: [pipelines.kubeflow.org], resources: [jobs], verbs: [create, get, list, delete, enable, disable]}
+  - {apiGroups: [pipelines.kubeflow.org], resources: [runs], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ include "wildtally.stepsAccount" . | quote }}], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
