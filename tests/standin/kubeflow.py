@@ -77,7 +77,7 @@ class Kubeflow:
     def UploadPipelineVersion(self, uploadfile, name, pipelineid, description=""):
         self._get("pipeline", pipelineid)
         assert uploadfile[0].endswith((".yaml", ".yml", ".json"))
-        documents = list(yaml.safe_load_all(uploadfile[1]))
+        documents = list(yaml.load_all(uploadfile[1], yaml.CSafeLoader))
         for document, message in zip(documents, (PipelineSpec, PlatformSpec), strict=True):
             ParseDict(document, message())
         fields = {"name": name, "display_name": name, "description": description}
@@ -89,9 +89,11 @@ class Kubeflow:
         self._check_launch(body)
         return self.add("run", {**body, "state": "PENDING"})
 
-    def ListRuns(self, experiment_id, **paging):
-        own = [one for one in self.all("run") if one["experiment_id"] == experiment_id]
-        return self._page("runs", own, **paging)
+    def ListRuns(self, namespace="", experiment_id="", sort_by="created_at", **paging):
+        self._authorise(namespace)
+        own = [one for one in self.all("run") if experiment_id in ("", one.get("experiment_id"))]
+        step = {"created_at": 1, "created_at desc": -1}[sort_by]
+        return self._page("runs", own[::step], **paging)
 
     def GetRun(self, run_id):
         run = self._get("run", run_id)
@@ -128,7 +130,8 @@ class Kubeflow:
         recurring.update(mode=mode, status=f"{mode}D")
         name = recurring["display_name"]
         on = sum(
-            (r["display_name"], r["mode"]) == (name, "ENABLE") for r in self.all("recurring_run")
+            (r["display_name"], r.get("mode")) == (name, "ENABLE")
+            for r in self.all("recurring_run")
         )
         self.most_enabled[name] = max(self.most_enabled[name], on)
         return recurring
@@ -165,7 +168,7 @@ class Kubeflow:
     def _page(self, field, items, page_token="0", page_size=20, filter=None):
         for predicate in filter["predicates"] if filter else []:
             assert predicate["operation"] == "EQUALS"
-            items = [one for one in items if one[predicate["key"]] == predicate["string_value"]]
+            items = [one for one in items if one.get(predicate["key"]) == predicate["string_value"]]
         end = int(page_token) + min(page_size, self.page_size)
         page = {field: items[int(page_token) : end], "total_size": len(items)}
         page["next_page_token"] = str(end) if end < len(items) else ""

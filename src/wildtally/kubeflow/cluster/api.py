@@ -67,9 +67,7 @@ class Api:
             query["page_token"] = token
 
     def named(self, path: str, name: str, **query: str) -> Json | None:
-        wanted = {"operation": "EQUALS", "key": "display_name", "string_value": name}
-        found = self.each(path, path, filter=json.dumps({"predicates": [wanted]}), **query)
-        return next(found, None)
+        return next(self.each(path, path, **where("display_name", name), **query), None)
 
     def create(self, path: str, look: Callable[[], Json | None], **request: Any) -> Json:
         """The API has no idempotency key, so we `look` for the thing before we ask again."""
@@ -116,6 +114,11 @@ class Api:
         said = _refusal(reply)
         said = said.replace(token, "***") if token else said
         raise KubeflowError(f"{root} {said}", reply.status_code)
+
+
+def where(key: str, value: str) -> dict[str, str]:
+    predicate = {"operation": "EQUALS", "key": key, "string_value": value}
+    return {"filter": json.dumps({"predicates": [predicate]})}
 
 
 def _outlasting(call: Callable[[], Json], statuses: tuple[int, ...]) -> Json:

@@ -10,7 +10,7 @@ from wildtally.kubeflow.cluster.registering import documents
 from wildtally.progress import Event, emit, note
 
 POLL_S = 5.0
-_ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 _BEGUN = ("RUNNING", "SUCCEEDED", "FAILED")
 
 
@@ -24,7 +24,7 @@ def follow(api: Api, pipeline: str, run_id: str) -> Json:
                 if event not in told:
                     told.add(event)
                     emit(event)
-            if run.get("state") in _ENDED:
+            if run.get("state") in ENDED:
                 return run
             time.sleep(POLL_S)
     except KeyboardInterrupt:

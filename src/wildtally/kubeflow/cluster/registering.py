@@ -50,7 +50,7 @@ class Version:
 
 def documents(pipeline: str) -> list[Json]:
     """The pipeline's specification, and then Kubernetes' part."""
-    return list(yaml.safe_load_all(compiled(pipeline).read_bytes()))
+    return list(yaml.load_all(compiled(pipeline).read_bytes(), yaml.CSafeLoader))
 
 
 def register(

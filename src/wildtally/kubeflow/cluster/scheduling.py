@@ -9,8 +9,9 @@ from wildtally.kubeflow.cluster.address import Cluster, as_cluster
 from wildtally.kubeflow.cluster.api import Api, Json
 from wildtally.kubeflow.cluster.cron import Cron
 from wildtally.kubeflow.cluster.parameters import remote_results, run_parameters
-from wildtally.kubeflow.cluster.recurring import NAME_PATTERN, Schedule, apply, delete, ours
+from wildtally.kubeflow.cluster.reconciling import apply, delete
 from wildtally.kubeflow.cluster.registering import version_to_run
+from wildtally.kubeflow.cluster.schedules import NAME_PATTERN, Schedule, ours
 from wildtally.progress import note
 from wildtally.storage.places import Place
 

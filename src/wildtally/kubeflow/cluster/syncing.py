@@ -11,8 +11,9 @@ from wildtally.kubeflow.cluster.address import Cluster, as_cluster
 from wildtally.kubeflow.cluster.api import Api, Json
 from wildtally.kubeflow.cluster.cron import Cron
 from wildtally.kubeflow.cluster.parameters import remote_results, run_parameters
-from wildtally.kubeflow.cluster.recurring import NAME_PATTERN, Schedule, apply, delete, ours
+from wildtally.kubeflow.cluster.reconciling import apply, delete
 from wildtally.kubeflow.cluster.registering import PIPELINES, register
+from wildtally.kubeflow.cluster.schedules import NAME_PATTERN, Schedule, ours
 from wildtally.storage.files import read_text
 from wildtally.storage.outages import patient
 from wildtally.storage.places import S3Path, place
