@@ -53,17 +53,10 @@ class _TextLoader(yaml.SafeLoader):
 
 def load_study(path: str | Place, overrides: Sequence[str] = ()) -> Study:
     """Read a study. An override is ``key=value``, such as ``training.epochs=3``."""
-    path = place(path)
     forget()
-    if path.is_dir():
-        path /= "study.yaml"
-    if not path.is_file():
-        raise WildtallyError(f"there is no study file at {path}")
-    written = _parse(read_text(path, limit_bytes=MAX_STUDY_BYTES), str(path))
-    if not isinstance(written, dict):
-        raise WildtallyError(f"{path} should hold settings such as `name: my-survey`")
+    written = read_study(path := _study_file(path), overrides)
     try:
-        study = build_study(reduce(_merged, map(_override, overrides), written))
+        study = build_study(written)
     except WildtallyError as error:
         raise WildtallyError(f"{path}: {error}") from None
     labels = tuple(
@@ -78,6 +71,21 @@ def load_study(path: str | Place, overrides: Sequence[str] = ()) -> Study:
         "refinement": study.refinement.model_copy(update={"folder": recounts}),
     }
     return study.model_copy(update=located)
+
+
+def read_study(path: str | Place, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """What the user wrote, unchecked and with its paths as they stand."""
+    if not (path := _study_file(path)).is_file():
+        raise WildtallyError(f"there is no study file at {path}")
+    written = _parse(read_text(path, limit_bytes=MAX_STUDY_BYTES), str(path))
+    if not isinstance(written, dict):
+        raise WildtallyError(f"{path} should hold settings such as `name: my-survey`")
+    return reduce(_merged, map(_override, overrides), written)
+
+
+def _study_file(path: str | Place) -> Place:
+    path = place(path)
+    return path / "study.yaml" if path.is_dir() else path
 
 
 def build_study(written: Mapping[str, Any]) -> Study:
