@@ -22,6 +22,9 @@ class Proxy:
     """The server never hears of these, and the client gets a 503."""
     loses_reply: Callable = _never
     """The server does these, and the client never hears so."""
+    cuts_short: Callable = _never
+    """The client gets half of the reply's body."""
+    reply_bytes: list = field(default_factory=list)
 
 
 def first(times, method, path_ending=""):
@@ -60,6 +63,9 @@ def proxy_for(url):
             if reply.getheader("Content-Length") is None:
                 self.send_header("Content-Length", str(len(content)))
             self.end_headers()
+            proxy.reply_bytes.append(len(content))
+            if proxy.cuts_short(*asked):
+                content, self.close_connection = content[: len(content) // 2], True
             self.wfile.write(content)
 
         do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = relay
