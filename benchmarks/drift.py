@@ -93,7 +93,7 @@ def cost(bundle, paths):
     def padded(pixels):
         return [*network(pixels), [None] * len(pixels)]
 
-    padded.batch_px, padded.lanes = network.batch_px, network.lanes
+    padded.batch_px, padded.lanes, padded.precision = network.batch_px, network.lanes, "fp32"
     counters = (
         load_counter(bundle, runtime=OpenVinoRuntime(bundle)),
         load_counter(bare, runtime=padded),

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import Pixels
 
+_ROWS_IN_CACHE = 64
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -42,12 +44,17 @@ class Scaling:
         return cls(tuple(mean.tolist()), tuple(np.where(constant, 1.0, std).tolist()))
 
     def apply(self, pixels: Pixels) -> NDArray[np.float32]:
-        """Standardised values, with 0 (the mean) where a pixel is not valid."""
-        scaled = pixels.values.astype(np.float32, order="C")
-        # Broadcasting over whole rows is several times faster than over a pixel's few bands.
-        width = scaled.shape[-2]
-        scaled -= np.tile(np.array(self.mean, np.float32), (width, 1))
-        scaled /= np.tile(np.array(self.std, np.float32), (width, 1))
+        """Standardised values, with 0 (the mean) where a pixel is not valid.
+
+        In memory the bands lie one after another, which is how a network's graph reads them.
+        """
+        planes = np.empty((len(self.mean), *pixels.values.shape[:-1]), np.float32)
+        for top in range(0, planes.shape[1], _ROWS_IN_CACHE):
+            rows = slice(top, top + _ROWS_IN_CACHE)
+            for band, part in enumerate(planes[:, rows]):
+                part[...] = pixels.values[rows, ..., band]
+                part -= np.float32(self.mean[band])
+                part /= np.float32(self.std[band])
         if pixels.valid is not None:
-            scaled[~pixels.valid] = 0
-        return scaled
+            np.copyto(planes, 0, where=~pixels.valid)
+        return np.moveaxis(planes, 0, -1)

@@ -15,8 +15,10 @@ from wildtally.inference.tiling import Tiling
 from wildtally.models.card import DetectionCard
 from wildtally.storage.threads import map_ahead
 
-# The paper's U-Net holds far more in memory for each pixel.
-_WINDOW_PX = {"light_unet": 1536, "vgg_unet": 384}
+# A larger window wastes less on its margin, and a lower precision leaves memory for it. The
+# paper's U-Net holds far more for each pixel.
+_FP32_WINDOW_PX = {"light_unet": 1536, "vgg_unet": 384}
+_REDUCED_WINDOW_PX = {"light_unet": 2048, "vgg_unet": 512}
 
 
 class DetectionCounter(Counter):
@@ -35,11 +37,12 @@ class DetectionCounter(Counter):
         self._card = card
         # One image or window is read while the network has the others.
         self._threads = runtime.lanes + 1
+        windows_px = _FP32_WINDOW_PX if runtime.precision == "fp32" else _REDUCED_WINDOW_PX
         self._scanner = Scanner(
             runtime,
             scaling=card.scaling,
             tiling=Tiling(
-                window_px=window_px or _WINDOW_PX[card.network],
+                window_px=window_px or windows_px[card.network],
                 margin_px=card.margin_px,
                 alignment_px=card.alignment_px,
                 output_stride=card.output_stride,

@@ -35,7 +35,7 @@ class OpenVinoRuntime:
         graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
         core = import_openvino().Core()
         try:
-            model = core.read_model(graph)
+            model = _taking_planes(core.read_model(graph))
             if precision == "bf16":
                 _finish_in_fp32(model)
             self._model = core.compile_model(model, "CPU", settings)
@@ -44,11 +44,21 @@ class OpenVinoRuntime:
         self._requests = Lanes(self._model.create_infer_request() for _ in range(self.lanes))
 
     def __call__(self, pixels: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
         with self._requests.taken() as request:
             # `infer` would run in this thread, and share one stream with the other callers.
-            request.start_async([pixels], share_inputs=True)
+            request.start_async([planes], share_inputs=True)
             request.wait()
             return [tensor.data.copy() for tensor in request.output_tensors]
+
+
+def _taking_planes(model: Any) -> Any:
+    """The graph begins by parting the bands. This undoes that step, for pixels already parted."""
+    openvino = import_openvino()
+    steps = openvino.preprocess.PrePostProcessor(model)
+    steps.input().tensor().set_layout(openvino.Layout("NCHW"))
+    steps.input().model().set_layout(openvino.Layout("NHWC"))
+    return steps.build()
 
 
 def _finish_in_fp32(model: Any) -> None:

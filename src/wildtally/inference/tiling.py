@@ -48,5 +48,7 @@ class Tiling:
 
     def _side(self, length_px: int) -> int:
         # Cutting what is no larger than a window with its context would only add work.
-        fits = length_px <= self.window_px + 2 * self.context_px
-        return length_px if fits else self.aligned(self.window_px)
+        if length_px <= self.window_px + 2 * self.context_px:
+            return length_px
+        # Equal windows keep the lanes equally busy.
+        return self.aligned(length_px / math.ceil(length_px / self.aligned(self.window_px)))

@@ -66,6 +66,7 @@ class PrecisionCheck(BaseModel):
     passed: bool
     counted: float = Field(description="The total in fp32.")
     groups: int
+    views: int = Field(description="In how many mirrorings each image was counted.")
     total: Change = Field(description="As a share of that total.")
     error: Change = Field(description="Of 1 − F1, or of the mean absolute error.")
     drift: float = Field(description="The greatest change in the mean score of a sign of drift.")

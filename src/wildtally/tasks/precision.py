@@ -1,19 +1,18 @@
 """Trying a new model in this machine's reduced precisions, on its validation data."""
 
+from dataclasses import dataclass
+from functools import cache
+
 import numpy as np
+import pandas as pd
 
 from wildtally.errors import WildtallyError
-from wildtally.evaluation.precision import (
-    DRIFT_TOLERANCE,
-    TOTAL_TOLERANCE,
-    changes,
-    is_enough_to_check,
-    is_within,
-)
-from wildtally.inference.counter import Tally
+from wildtally.evaluation.precision import is_enough_to_check, judge_precision
+from wildtally.inference.mirroring import MIRRORINGS, Mirrored
 from wildtally.inference.ranging import write_int8_graph
 from wildtally.inference.runtimes import (
     Array,
+    Runtime,
     has_gpu,
     load_runtime,
     reduced_precisions,
@@ -25,36 +24,42 @@ from wildtally.progress import note
 from wildtally.tasks.task import Task, target_of
 
 
+@dataclass(frozen=True)
+class _Counted:
+    outcomes: pd.DataFrame
+    drift_scores: Array
+    """The mean of each sign, or 0 for a model that does not flag drift."""
+
+
 def check_precisions(task: Task, bundle: Bundle) -> Card:
     """The card, with each check up to the first that passes on each device. Where that is int8,
     its graph is left in the bundle.
     """
     samples = task.data.samples("val")
-    animals, groups = sum(one.count for one in samples), len({one.group for one in samples})
-    if not is_enough_to_check(animals, groups):
+    if not is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples})):
         note("There is too little validation data to check a faster precision: it counts in fp32")
         return bundle.card.model_copy(update={"precision_checks": ()})
-    exact_tallies = task.tallies(bundle, samples, load_runtime(bundle, fp32=True))
-    exact = task.tabulate(bundle, samples, exact_tallies)
+    exact = load_runtime(bundle, fp32=True)
+
+    @cache
+    def counted(runtime: Runtime, axes: tuple[int, ...]) -> _Counted:
+        tallies = task.tallies(bundle, samples, Mirrored(runtime, axes))
+        scores = [region.values for tally in tallies for region in tally.regions]
+        return _Counted(task.tabulate(bundle, samples, tallies), np.mean(scores or [0], axis=0))
 
     def check(device: Device, precision: Precision) -> PrecisionCheck:
         if precision == "int8":
             _write_int8_graph(task, bundle)
-        tallies = task.tallies(bundle, samples, start_runtime(bundle, device, precision))
-        total, error = changes(exact, task.tabulate(bundle, samples, tallies))
-        drift = float(np.abs(_drift_scores(tallies) - _drift_scores(exact_tallies)).max())
-        return PrecisionCheck(
-            device=device,
-            precision=precision,
-            passed=is_enough_to_check(exact["predicted"].sum(), groups)
-            and is_within(total, TOTAL_TOLERANCE)
-            and is_within(error, task.error_tolerance(exact["error"].sum() / exact["out_of"].sum()))
-            and drift <= DRIFT_TOLERANCE,
-            counted=round(exact["predicted"].sum(), 1),
-            groups=groups,
-            total=total,
-            error=error,
-            drift=round(drift, 4),
+        reduced = start_runtime(bundle, device, precision)
+        return judge_precision(
+            device,
+            precision,
+            (
+                (counted(exact, axes).outcomes, counted(reduced, axes).outcomes)
+                for axes in MIRRORINGS
+            ),
+            drift_shifts=counted(reduced, ()).drift_scores - counted(exact, ()).drift_scores,
+            error_tolerance=task.error_tolerance,
         )
 
     checks: list[PrecisionCheck] = []
@@ -72,12 +77,6 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     if not any(one.passed and one.precision == "int8" for one in checks):
         (bundle.folder / INT8_GRAPH).unlink(missing_ok=True)
     return bundle.card.model_copy(update={"precision_checks": tuple(checks)})
-
-
-def _drift_scores(tallies: list[Tally]) -> Array:
-    """The mean of each sign, or 0 for a model that does not flag drift."""
-    scores = [region.values for tally in tallies for region in tally.regions]
-    return np.asarray(np.mean(scores or [0], axis=0), np.float32)
 
 
 def _write_int8_graph(task: Task, bundle: Bundle) -> None:

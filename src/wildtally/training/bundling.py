@@ -73,6 +73,7 @@ def _train(
     import torch
 
     from wildtally.models.weights import load_network, save_network
+    from wildtally.tasks.precision import check_precisions
     from wildtally.training.spreading import fit_on_devices
 
     task, seed = task_for(data), data.dataset.study.seed
@@ -100,4 +101,5 @@ def _train(
     if start:
         provenance = provenance.after(start.provenance())
     replace(draft, card=task.calibrate(draft)).describe(provenance)
-    save_drift_profile(Bundle.load(folder), data)
+    save_drift_profile(calibrated := Bundle.load(folder), data)
+    replace(calibrated, card=check_precisions(task, calibrated)).describe(provenance)
