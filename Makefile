@@ -70,5 +70,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 $(PEERS): benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .peers
-	.peers/bin/pip install --quiet --no-compile --requirement $<
+	.peers/bin/pip install --quiet --requirement $<
 	touch $@
