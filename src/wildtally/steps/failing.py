@@ -23,18 +23,21 @@ def _stop(number: int, _: object) -> None:
 def step(title: str) -> Iterator[None]:
     """A fault that the user can put right ends the step with a message and no traceback."""
     emit(Event("step", title))
+    # Left to itself, Lightning answers the signal with status 0, and the step would not be retried.
+    before = signal.signal(signal.SIGTERM, _stop)
     try:
         with patient():
             yield
     except (WildtallyError, OSError) as error:
         emit(Event("error", explain(error)))
         raise SystemExit(1) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
 def failing(run: Run, task: str = "") -> Iterator[Run]:
     """Mark the run as failed if the work does, and as killed if its pod is stopped."""
-    before = signal.signal(signal.SIGTERM, _stop)
     try:
         yield run
     except _Stopped:
@@ -46,8 +49,6 @@ def failing(run: Run, task: str = "") -> Iterator[Run]:
             final = isinstance(error, WildtallyError) and not isinstance(error, StoreError)
             blame(run, task, str(error), final=final)
         raise
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -3,22 +3,31 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import psycopg
 import pytest
 from optuna.trial import TrialState
 
+from tests.training.search.outage import check_search_through
 from wildtally.errors import WildtallyError
-from wildtally.steps.search import plan_search
+from wildtally.kubeflow.pods import POD_FIELDS
+from wildtally.progress import listening
+from wildtally.steps.search import plan_search, run_trials
+from wildtally.tracking.connection import tracking_uri
 from wildtally.training.search.board import open_board
 from wildtally.training.search.databases import DATABASE_VARIABLE
 from wildtally.training.search.planning import plan_of
+from wildtally.training.search.postgresql import PostgreSQL
+from wildtally.training.search.working import work
 
 # Both wait until both have imported, or one could finish the search alone.
 WORKER = """
 import sys, pathlib, wildtally.steps.search, wildtally.training.search.trials
+from wildtally.training.search.postgresql import PostgreSQL
+PostgreSQL.grace_s = 3
 print("ready", file=sys.stderr, flush=True)
 sys.stdin.read()
 wildtally.steps.search.run_trials(sys.argv[1], pathlib.Path(sys.argv[2]), int(sys.argv[3]))
@@ -75,6 +84,106 @@ def test_two_workers_finish_one_search_though_one_is_killed(
     with psycopg.connect(postgresql) as session:
         assert session.execute("SELECT count(*) FROM trials").fetchone() == (6,)
     assert psycopg.conninfo.conninfo_to_dict(postgresql)["password"] not in said + str(children())
+
+
+def test_a_trial_that_is_preempted_twice_goes_on_in_new_pods(
+    searched, parent, postgresql, s3, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(DATABASE_VARIABLE, postgresql)
+    monkeypatch.setenv("WILDTALLY_STORE", str(s3))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{tracking_uri()}?timeout=60")
+    monkeypatch.setattr(PostgreSQL, "grace_s", 0)
+    space = {"model.encoder": "fixed", "training.batch_size": [16]}
+    data = searched(
+        "seals", "model.encoder=resnet10t", trials=2, epochs=3, prune=False, space=space
+    )
+    data.save(tmp_path)
+    plan_search(parent.id, tmp_path)
+    trained = []
+
+    def preempt(event):
+        if ": Epoch" in event.text:
+            trained.append(event.text.partition(" of ")[0])
+            if trained[-1] in ("Trial 2: Epoch 1", "Trial 2: Epoch 2"):
+                signal.raise_signal(signal.SIGTERM)
+
+    def in_new_pod(name):
+        monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / name))
+        with listening(preempt):
+            run_trials(parent.id, tmp_path, 1)
+
+    for pod in "ab":
+        with pytest.raises(SystemExit, match="143"):
+            in_new_pod(pod)
+    in_new_pod("c")
+    assert trained == [f"Trial {trial}: Epoch {epoch}" for trial in (1, 2) for epoch in (1, 2, 3)]
+    with open_board(plan_of(data)) as board:
+        assert [(it.state, it.epochs) for it in board.records()] == [("finished", 3)] * 2
+    assert not list((s3 / "checkpoints").files())
+
+
+def test_a_worker_that_is_slow_to_return_from_an_outage_keeps_its_trial(
+    searched, parent, postgresql, postgresql_server, monkeypatch
+):
+    monkeypatch.setenv(DATABASE_VARIABLE, postgresql)
+    monkeypatch.setattr("wildtally.training.search.postgresql._RETAKE_S", 2)
+    name = postgresql.rpartition("/")[2]
+
+    @contextmanager
+    def outage():
+        with psycopg.connect(f"{postgresql_server}/postgres", autocommit=True) as session:
+            session.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+            ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+            session.execute(ending, [name])
+            yield
+            time.sleep(0.5)
+            session.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+    check_search_through(outage, plan_of(searched(trials=3, prune=False)), parent, watched_s=3)
+
+
+def test_a_lost_reply_makes_no_second_study_or_trial(
+    searched, parent, children, postgresql, monkeypatch
+):
+    monkeypatch.setenv(DATABASE_VARIABLE, postgresql)
+    PostgreSQL(postgresql).storage()
+    commit, seen, calls = psycopg.Connection.commit, [], []
+    tables = "studies", "trial_user_attributes", "trial_intermediate_values"
+    counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in tables)
+    contents = f"SELECT {counts}, array(SELECT state::text FROM trials ORDER BY trial_id)"
+
+    def lose_the_reply_to_every_change(session):
+        now = session.execute(contents).fetchone()
+        commit(session)
+        if now not in seen:
+            seen.append(now)
+            session.close()
+            raise psycopg.OperationalError("server closed the connection unexpectedly")
+
+    def train(settings, on_epoch):
+        calls.append(settings)
+        on_epoch({"epoch": 1, "val_error": 0.5}, 1.0)
+        return 5.0
+
+    monkeypatch.setattr(psycopg.Connection, "commit", lose_the_reply_to_every_change)
+    with open_board(plan_of(searched(trials=2)), create=True) as board:
+        work(board, parent, train)
+    studies, *_, states = seen[-1]
+    assert (studies, states) == (1, ["COMPLETE"] * 2)
+    assert len(seen) > 15
+    assert len(calls) == len(children()) == 2
+
+
+def test_a_pod_with_no_database_is_refused_before_any_trial(
+    searched, parent, tmp_path, workspace, monkeypatch, capsys
+):
+    for variable in POD_FIELDS:
+        monkeypatch.setenv(variable, "seals")
+    searched(trials=2).save(tmp_path)
+    with pytest.raises(SystemExit):
+        plan_search(parent.id, tmp_path)
+    assert f"{DATABASE_VARIABLE} in the Secret" in capsys.readouterr().err
+    assert not (workspace / "searches.db").exists()
 
 
 @pytest.mark.parametrize(

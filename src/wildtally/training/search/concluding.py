@@ -15,7 +15,7 @@ from wildtally.evaluation.sections.search import search_section
 from wildtally.progress import note
 from wildtally.study.search import nested
 from wildtally.tracking.runs import Run
-from wildtally.training.search.board import Plan
+from wildtally.training.search.choosing import Plan
 from wildtally.training.search.records import Record, ranked
 from wildtally.training.search.space import Space, describe
 

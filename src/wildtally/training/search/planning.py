@@ -8,7 +8,7 @@ from wildtally.datasets.samples import SplitData
 from wildtally.storage.digests import digest_of
 from wildtally.study.search import changed
 from wildtally.training.bundling import fit_digest
-from wildtally.training.search.board import Plan
+from wildtally.training.search.choosing import Plan
 from wildtally.training.search.space import space_of
 
 

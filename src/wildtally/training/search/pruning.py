@@ -3,6 +3,8 @@
 Any earlier, the learning rate is still warming up and good trials cannot be told apart.
 """
 
+import warnings
+
 from optuna import Trial
 from optuna.pruners import BasePruner, SuccessiveHalvingPruner
 
@@ -16,6 +18,8 @@ def build_pruner() -> BasePruner:
 
 def falls_behind(trial: Trial, best_error: float, *, share_done: float) -> bool:
     """Enter a trial's lowest error so far, and set it against the others' at that point."""
-    trial.report(best_error, round(share_done * WHOLE))
+    # After an outage it may be entered twice, which Optuna passes over with a warning.
+    with warnings.catch_warnings(action="ignore"):
+        trial.report(best_error, round(share_done * WHOLE))
     # Past half way there is little left to save.
     return share_done <= 0.5 and trial.should_prune()

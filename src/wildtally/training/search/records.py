@@ -10,9 +10,6 @@ from optuna.trial import FrozenTrial, TrialState
 from wildtally.study.search import OWN_TRIAL
 from wildtally.training.search.space import Params
 
-# A trial that has lost two workers is probably what killed them.
-_MOST_ATTEMPTS = 2
-
 State = Literal["running", "lost", "finished", "pruned", "failed"]
 
 
@@ -36,16 +33,18 @@ def records_of(attempts: Sequence[FrozenTrial]) -> list[Record]:
     by_number: dict[int, list[FrozenTrial]] = {}
     for attempt in attempts:
         by_number.setdefault(attempt.user_attrs["number"], []).append(attempt)
-    return [_record(number, tries[-1], len(tries)) for number, tries in by_number.items()]
+    return [_record(number, tries[-1], tries[:-1]) for number, tries in by_number.items()]
 
 
-def _record(number: int, latest: FrozenTrial, attempts: int) -> Record:
+def _record(number: int, latest: FrozenTrial, earlier: Sequence[FrozenTrial]) -> Record:
     noted = latest.user_attrs
     progress, failure = noted.get("progress", {}), noted.get("failure", "")
     state: State = "running"
     if latest.state == TrialState.FAIL:
-        if not failure and attempts >= _MOST_ATTEMPTS and number != OWN_TRIAL:
-            failure = f"its worker died {attempts} times, perhaps for want of memory"
+        # One that loses another worker, and has got no further, is probably what kills them.
+        is_stuck = any(_epochs(latest) <= _epochs(attempt) for attempt in earlier)
+        if not failure and is_stuck and number != OWN_TRIAL:
+            failure = f"its worker died {len(earlier) + 1} times, perhaps for want of memory"
         state = "failed" if failure else "lost"
     elif latest.state.is_finished():
         state = "finished" if latest.state == TrialState.COMPLETE else "pruned"
@@ -54,12 +53,16 @@ def _record(number: int, latest: FrozenTrial, attempts: int) -> Record:
         state=state,
         params=latest.params,
         error=progress.get("error", math.nan),
-        epochs=progress.get("epochs", 0),
+        epochs=_epochs(latest),
         share_done=progress.get("share_done", 0.0),
         seconds=progress.get("seconds", 0.0),
         count_mpx_per_s=noted.get("count_mpx_per_s", math.nan),
         failure=failure,
     )
+
+
+def _epochs(attempt: FrozenTrial) -> int:
+    return int(attempt.user_attrs.get("progress", {}).get("epochs", 0))
 
 
 def ranked(records: Iterable[Record]) -> list[Record]:

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,10 +16,14 @@ from wildtally.datasets.samples import SplitData
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.models.weights import save_network
+from wildtally.storage.digests import digest_of
+from wildtally.storage.workspace import store
 from wildtally.study.settings import Model
 from wildtally.tasks.choosing import task_for
 from wildtally.tasks.lesson import Lesson
 from wildtally.tasks.task import target_of
+from wildtally.training.bundling import fit_digest
+from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.fitting import fit
 from wildtally.training.search.planning import with_settings
 from wildtally.training.stages import stages_of
@@ -48,15 +52,21 @@ class Trainer:
         torch.manual_seed(study.seed)
         lesson = task_for(data).lesson()
         epochs = sum(stage.epochs for stage in stages_of(lesson))
-        with suppress(optuna.TrialPruned):
-            fit(
-                lesson,
-                seed=study.seed,
-                on_epoch=lambda epoch: on_epoch(asdict(epoch), epoch.epoch / epochs),
-            )
-        # Speed is a matter of the network's shape, so each shape is timed once.
-        if study.model not in self._speeds:
-            self._speeds[study.model] = _counting_speed(data, lesson)
+        # Pods are pre-empted. On one's own machine, checkpoints would only slow short trials.
+        resumable = (
+            checkpoint_of(digest_of("trial", fit_digest(data))) if store() else nullcontext()
+        )
+        with resumable as checkpoint:
+            with suppress(optuna.TrialPruned):
+                fit(
+                    lesson,
+                    seed=study.seed,
+                    on_epoch=lambda epoch: on_epoch(asdict(epoch), epoch.epoch / epochs),
+                    checkpoint=checkpoint,
+                )
+            # Speed is a matter of the network's shape, so each shape is timed once.
+            if study.model not in self._speeds:
+                self._speeds[study.model] = _counting_speed(data, lesson)
         return self._speeds[study.model]
 
 

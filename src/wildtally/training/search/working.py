@@ -5,12 +5,13 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from wildtally.errors import ImageError, WildtallyError
+from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.progress import concerning, note
 from wildtally.study.search import OWN_TRIAL, nested
 from wildtally.tracking.runs import Run
@@ -30,7 +31,6 @@ def work(board: Board, parent: Run, train: Train) -> None:
                 return
             name = f"Trial {trial.user_attrs['number']}"
             run = parent.start_child(name)
-            trial.set_user_attr("run_id", run.id)
             with concerning(name):
                 _Attempt(board, trial, run).make(train)
 
@@ -52,11 +52,12 @@ class _Attempt:
 
     def make(self, train: Train) -> None:
         plan, trial, run = self._board.plan, self._trial, self._run
+        self._enter("run_id", run.id)
         settings = plan.space.settings(trial.params)
         note(describe(settings))
         run.log_params(nested(settings))
         shortened = {"training.epochs": plan.search.epochs} if plan.search.epochs else {}
-        outside: tuple[type[Exception], ...] = (OSError, ImageError, *self._board.database.errors)
+        outside = (OSError, ImageError, StoreError, *self._board.database.errors)
         try:
             speed = train(settings | shortened, self._after_epoch)
         except outside:
@@ -69,8 +70,8 @@ class _Attempt:
         run.log_metrics({"best_val_error": self._best_error, "count_mpx_per_s": speed})
         run.tag(trial="pruned" if pruned else "finished")
         run.end("FINISHED")
-        trial.set_user_attr("count_mpx_per_s", speed)
-        self._board.study.tell(trial, None if pruned else self._best_error, self._state)
+        self._enter("count_mpx_per_s", speed)
+        self._finish(self._state, None if pruned else self._best_error)
 
     def _after_epoch(self, epoch: dict[str, float], share_done: float) -> None:
         # Training keeps its best epoch, so that is what a trial is worth. NaN is never less.
@@ -83,8 +84,10 @@ class _Attempt:
             "began": self._began,
             "seconds": time.time() - self._began,
         }
-        self._trial.set_user_attr("progress", progress)
-        behind = falls_behind(self._trial, self._best_error, share_done=share_done)
+        self._enter("progress", progress)
+        behind = self._board.database.patiently(
+            partial(falls_behind, self._trial, self._best_error, share_done=share_done)
+        )
         # The study's own settings always finish: they are what the winner must beat.
         if behind and self._board.plan.search.prune and not self._is_own:
             note(f"Pruned after epoch {epoch['epoch']}, at validation error {self._best_error:.3f}")
@@ -96,8 +99,15 @@ class _Attempt:
         self._run.tag(trial="failed", error=reason)
         self._run.end("FAILED")
         note(f"Failed: {reason}")
-        self._trial.set_user_attr("failure", reason)
-        self._board.study.tell(self._trial, state=TrialState.FAIL)
+        self._enter("failure", reason)
+        self._finish(TrialState.FAIL)
+
+    def _enter(self, name: str, value: object) -> None:
+        self._board.database.patiently(partial(self._trial.set_user_attr, name, value))
+
+    def _finish(self, state: TrialState, error: float | None = None) -> None:
+        tell = partial(self._board.study.tell, self._trial, error, state, skip_if_finished=True)
+        self._board.database.patiently(tell)
 
 
 def _reason(error: Exception) -> str:
