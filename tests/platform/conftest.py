@@ -2,6 +2,7 @@ import pytest
 
 from infra.control_plane import ControlPlane
 from infra.services.platform import Platform
+from tests.conftest import REFERENCE
 from tests.services import running
 
 
@@ -24,3 +25,11 @@ def on_platform(platform, monkeypatch):
 def control_plane():
     with running(ControlPlane) as plane:
         yield plane
+
+
+@pytest.fixture(scope="session")
+def specs():
+    """Kubeflow's API description and CRDs."""
+    if not (REFERENCE / "specs").is_dir():
+        pytest.skip("no specifications: set WILDTALLY_REFERENCE to the folder that holds specs/")
+    return REFERENCE / "specs"

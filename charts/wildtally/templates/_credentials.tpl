@@ -40,6 +40,9 @@ one, and otherwise at random. A part that needs no Secret is left empty.
         {{- if and $value (eq $part "mlflow") $settings.bundled (hasSuffix "password" $key) (lt (len $value) 12) }}
           {{- fail (printf "%s in the Secret %s is too short: MLflow needs 12 characters." $key $name) }}
         {{- end }}
+        {{- if and $settings.bundled (eq $key "steps-username") (eq $value "admin") }}
+          {{- fail (printf "steps-username in the Secret %s cannot be admin." $name) }}
+        {{- end }}
         {{- $_ := set $found $key $value }}
       {{- end }}
     {{- end }}

@@ -23,7 +23,7 @@ metadata:
   {{- include "wildtally.metadata" (list . "backup-before-upgrade") | nindent 2 }}
   annotations:
     helm.sh/hook: pre-upgrade
-    helm.sh/hook-delete-policy: before-hook-creation
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   ttlSecondsAfterFinished: 604800
   {{- include "wildtally.backupJob" . | nindent 2 }}

@@ -35,7 +35,8 @@ kind: Role
 metadata:
   {{- include "wildtally.metadata" $part | nindent 2 }}
 rules:
-  - {apiGroups: [pipelines.kubeflow.org], resources: [pipelines, experiments], verbs: [create, get, list]}
+  - {apiGroups: [pipelines.kubeflow.org], resources: [pipelines], verbs: [create, get, list]}
+  - {apiGroups: [pipelines.kubeflow.org], resources: [experiments], verbs: [create, get, list, unarchive]}
   - {apiGroups: [pipelines.kubeflow.org], resources: [jobs], verbs: [create, get, list, delete, enable, disable]}
   - {apiGroups: [pipelines.kubeflow.org], resources: [runs], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ include "wildtally.stepsAccount" . | quote }}], verbs: [use]}
@@ -60,7 +61,7 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
-  backoffLimit: 2
+  backoffLimit: 1
   activeDeadlineSeconds: 1800
   ttlSecondsAfterFinished: 604800
   template:
@@ -89,6 +90,8 @@ spec:
           workingDir: /tmp
           env:
             - {name: HOME, value: /tmp}
+            # Give up, and say why, within Helm's own five minutes.
+            - {name: WILDTALLY_PATIENCE_S, value: "60"}
           {{- include "wildtally.jobResources" $ | nindent 10 }}
           volumeMounts:
             - {name: sync, mountPath: /sync}
