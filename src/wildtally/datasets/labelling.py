@@ -15,6 +15,7 @@ from wildtally.labels.consensus import RECOUNTER, can_decide, ground_truth, is_v
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.labels.reading import LabelledImage, read_labels
 from wildtally.labels.snapping import snap
+from wildtally.storage.copies import original
 from wildtally.storage.digests import DigestMemo
 from wildtally.storage.fetching import fetched_ahead
 from wildtally.study.distance import Distance
@@ -97,7 +98,9 @@ def consensus(
     # A lone observer is the whole of the vote.
     alone = clicks["image"].map({image: len(names) == 1 for image, names in observers.items()})
     parts = [clicks[alone.astype(bool)].assign(share=1.0)[columns]]
-    for image, points in clicks[~alone.astype(bool)].groupby("image"):
+    voted_on = clicks[~alone.astype(bool)].groupby("image")
+    # The order is part of the data's digest, which an upload must not change.
+    for image, points in sorted(voted_on, key=lambda pair: original(pair[0])):
         if not study.match_radius:
             raise WildtallyError("several observers' points need a `match_radius` to be compared")
         radius_px = study.radius_px(known(resolutions_m[image]))

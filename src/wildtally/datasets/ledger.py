@@ -4,6 +4,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from wildtally.datasets.blocks import BlockSize
+from wildtally.storage.copies import original
 
 
 class Ledger(BaseModel):
@@ -19,7 +20,7 @@ class Ledger(BaseModel):
 
     def recall(self, samples: pd.DataFrame) -> pd.Series:
         """Each sample's earlier split; blank if it is new."""
-        names = [*(samples[name] for name in ("picture", "image", "key")), _group_names(samples)]
+        names = [samples["picture"], _paths(samples), samples["key"], _group_names(samples)]
         picture, path, key, group = (name.map(self.splits).astype("str") for name in names)
         own = picture.fillna(path).fillna(key)
         # Groups may have been renumbered, so a name counts only if no member is known.
@@ -32,9 +33,13 @@ class Ledger(BaseModel):
         splits = dict(zip(whole["key"], whole["split"], strict=True)) | self.splits
         blocks = samples[~samples["whole"]]
         splits.update(zip(blocks["key"], blocks["split"], strict=True))
-        for names in (whole["picture"], whole["image"], _group_names(whole)):
+        for names in (whole["picture"], _paths(whole), _group_names(whole)):
             splits.update(zip(names, whole["split"], strict=True))
         return Ledger(block_size=block_size or self.block_size, splits=splits)
+
+
+def _paths(samples: pd.DataFrame) -> pd.Series:
+    return samples["image"].map(original)
 
 
 def _group_names(samples: pd.DataFrame) -> pd.Series:

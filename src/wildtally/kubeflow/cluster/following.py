@@ -32,7 +32,7 @@ def follow(api: Api, pipeline: str, run_id: str) -> Json:
         raise
     except WildtallyError as error:
         raise WildtallyError(f"{error}\nThe run was not stopped: see {link}") from None
-    raise WildtallyError(f"the run {run_id} has been deleted")
+    raise WildtallyError(f"Kubeflow no longer has the run: see {link}")
 
 
 def what_failed(run: Json, pipeline: str) -> str:

@@ -9,6 +9,8 @@ from wildtally.kubeflow.cluster.following import ENDED
 
 _RUNS_RECALLED = 20
 _LEAST_WAIT = timedelta(minutes=10)
+# A run that was lost stays "running" for ever.
+_LONGEST_WAIT = timedelta(days=1)
 
 
 def busy_until(api: Api, recurring_run_ids: Iterable[str]) -> datetime | None:
@@ -27,7 +29,7 @@ def likely_end(runs: Sequence[Json], now: datetime) -> datetime | None:
         return None
     ended = [run for run in runs if run.get("state") in ENDED and "finished_at" in run]
     usual = [max(began) + (_time(run, "finished_at") - _time(run, "created_at")) for run in ended]
-    return max([*usual, now + (now - max(began)), now + _LEAST_WAIT])
+    return min(max([*usual, now + (now - max(began)), now + _LEAST_WAIT]), now + _LONGEST_WAIT)
 
 
 def _time(run: Json, field: str) -> datetime:

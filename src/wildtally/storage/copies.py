@@ -1,0 +1,75 @@
+"""Copies of this machine's files in the store, under digests of their contents."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from wildtally.errors import WildtallyError
+from wildtally.progress import track
+from wildtally.storage import listings
+from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo, digest_of, file_digest
+from wildtally.storage.places import S3Path
+from wildtally.storage.s3 import CONCURRENCY
+from wildtally.storage.threads import map_ahead
+
+_UPLOADS = "uploads"
+_ROOT = re.compile(rf"^s3://.*?/{_UPLOADS}/[0-9a-f]{{{DIGEST_LENGTH}}}(?=/)")
+
+
+def original(name: str) -> str:
+    """The path that a copy was made from, which stays the same when its contents change.
+
+    >>> original(f"s3://store/uploads/{'0' * 32}/survey/a.jpg"), original("s3://archive/a.jpg")
+    ('/survey/a.jpg', 's3://archive/a.jpg')
+    """
+    return _ROOT.sub("", name)
+
+
+class Copies:
+    """Files that belong together share a root, below which each has its whole local path."""
+
+    def __init__(self, store: S3Path, groups: Sequence[Sequence[Path]]) -> None:
+        files = sorted({file for group in groups for file in group})
+        self._stamps = {file: _stamp(file) for file in files}
+        with DigestMemo() as memo:
+
+            def digest(file: Path) -> str:
+                return memo.digest([str(file)], lambda: file_digest(file), settings="bytes")
+
+            found = track(map_ahead(digest, files), "Looking for changes", total=len(files))
+            digests = dict(zip(files, found, strict=True))
+        self.roots = [
+            store / _UPLOADS / digest_of([(file, digests[file]) for file in group])
+            for group in groups
+        ]
+        pairs = zip(self.roots, groups, strict=True)
+        self._sources = {root / file: file for root, group in pairs for file in group}
+
+    def send(self, what: str) -> int:
+        """Returns how many files the store did not have yet."""
+        sending = map_ahead(self._send, self._sources, threads=CONCURRENCY)
+        sent = sum(track(sending, f"Uploading {what}", total=len(self._sources)))
+        listings.forget()
+        return sent
+
+    def _send(self, target: S3Path) -> bool:
+        if target.is_file():
+            return False
+        target.upload(source := self._sources[target])
+        if _stamp(source) != self._stamps[source]:
+            # It would stand under the digest of other contents.
+            target.unlink()
+            raise WildtallyError(f"{source} changed while it was being uploaded: try again")
+        return True
+
+
+def copy_of_text(store: S3Path, name: str, text: str) -> S3Path:
+    target = store / _UPLOADS / digest_of(text) / name
+    if not target.is_file():
+        target.write_bytes(text.encode())
+    return target
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    stat = file.stat()
+    return stat.st_size, stat.st_mtime_ns

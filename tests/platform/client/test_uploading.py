@@ -1,0 +1,147 @@
+import shutil
+
+import pytest
+from PIL import Image
+
+import wildtally
+from wildtally.datasets.ledger import Ledger
+from wildtally.datasets.recounts import Recount, add_recounts, read_recounts
+from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.validation import validate_study
+from wildtally.errors import WildtallyError
+from wildtally.storage.copies import original
+from wildtally.storage.transfers import upload
+from wildtally.study.loading import load_study
+from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
+from wildtally.surveys.synthetic.seals import make_seal_survey
+
+ARCHIVE = "surveys=s3://archive/{season}/*.jpg"
+RECOUNT = Recount(
+    picture="p", image="a.jpg", purpose="test", earlier_count=1, outcome="unusable", sheet="1"
+)
+
+
+@pytest.fixture
+def seals(tmp_path):
+    make_seal_survey(tmp_path / "my seals é", n_photos=40, size_px=64)
+    return tmp_path / "my seals é"
+
+
+@pytest.fixture
+def submitted(server, store):
+    """Submits a study, and gives it as the cluster's steps would read it."""
+
+    def submit(study, *overrides):
+        wildtally.train(study, overrides=overrides, cluster=server.url)
+        [uri] = server.kubeflow.all("run")[-1]["runtime_config"]["parameters"].values()
+        assert uri.startswith(f"{store}/uploads/")
+        return load_study(uri)
+
+    return submit
+
+
+def dataset(study):
+    validation = validate_study(study)
+    assert not validation.errors
+    return validation.dataset
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda folder: make_seal_survey(folder, n_photos=40, size_px=64),
+        lambda folder: make_albatross_survey(folder, size_px=320),
+    ],
+    ids=["photos and a table", "scenes, masks and shapefiles"],
+)
+def test_the_cluster_gets_the_same_data_and_splits_without_this_disk(submitted, tmp_path, make):
+    make(folder := tmp_path / "survey")
+    here = load_study(folder, ["training.epochs=3"])
+    expected = split_dataset(dataset(here), Ledger())[0].digest
+    there = submitted(folder, "training.epochs=3")
+    shutil.rmtree(folder)
+    assert split_dataset(dataset(there), Ledger())[0].digest == expected
+    assert (there.training, there.model) == (here.training, here.model)
+
+
+def test_only_what_changed_is_sent_again_and_it_keeps_its_split(submitted, seals, s3_proxy):
+    def sent():
+        names = [path.rpartition("/")[2] for method, path in s3_proxy.requests if method == "PUT"]
+        s3_proxy.requests.clear()
+        return names
+
+    _, ledger = split_dataset(dataset(first := submitted(seals)), Ledger())
+    assert len(sent()) > 40
+    assert (submitted(seals), sent()) == (first, [])
+    photo = next(p for p in sorted(seals.glob("photos/*")) if ledger.splits[str(p)] == "test")
+    Image.open(photo).save(photo, quality=50)
+    second = submitted(seals)
+    assert sent() == [photo.name, "images.csv", "study.yaml"]
+    images = dataset(second).images
+    again = images[images["image"].map(original) == str(photo)]
+    assert list(ledger.recall(again.assign(key="new", group="new"))) == ["test"]
+
+
+def test_a_local_study_of_data_on_s3_sends_only_itself(submitted, seals, s3, store):
+    upload(seals, s3 / "seals")
+    table = load_study(seals).images.replace(str(seals), str(s3 / "seals"))
+    assert len(dataset(submitted(seals, f"images={table}")).images) == 40
+    assert [file.name for file in (store / "uploads").files()] == ["study.yaml"]
+
+
+def test_a_tables_own_column_names_and_recounts_go_along(submitted, seals):
+    rows = "".join(f"{photo};3;=north\n" for photo in seals.glob("photos/*"))
+    (seals / "mine.csv").write_text(f"File;Seals;site\n{rows}")
+    add_recounts(load_study(seals), [RECOUNT])
+    there = submitted(seals, "images=mine.csv", "columns={image: File, count: Seals}")
+    assert set(zip(*dataset(there).images[["count", "site"]].to_numpy().T, strict=True)) == {
+        (3, "=north")
+    }
+    assert read_recounts(there) == {"p": RECOUNT}
+
+
+def test_labels_that_would_move_to_another_image_are_refused(submitted, seals, server):
+    first, second = sorted(seals.glob("photos/*"))[:2]
+    (seals / "unused").mkdir()
+    shutil.copy(second, seals / "unused" / first.name)
+    (seals / "points.csv").write_text(
+        f"image,x,y\nunused/{first.name},5,5\nphotos/{second.name},9,9\n"
+    )
+    with pytest.raises(WildtallyError, match="would not fall on the same images"):
+        submitted(seals, "labels=points.csv")
+    assert not server.kubeflow.all("run")
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "cure"),
+    [
+        ("train", {"out": "results"}, "give a folder on s3://"),
+        ("refine", {}, "give `refinement.folder` on s3://"),
+        ("season", {"overrides": ["surveys=archive/{season}/*.jpg"]}, "put the archive on s3://"),
+        ("schedule", {"overrides": [ARCHIVE], "cron": "@daily"}, "copy any sheets there"),
+    ],
+)
+def test_what_a_cluster_cannot_follow_is_refused_at_once(server, seals, command, arguments, cure):
+    add_recounts(load_study(seals), [RECOUNT])
+    with pytest.raises(WildtallyError, match=cure):
+        getattr(wildtally, command)(seals, cluster=server.url, **arguments)
+    assert not server.operations
+
+
+@pytest.mark.parametrize("override", ["images=/data/photos", "images=t.csv", "labels=/data/a.csv"])
+def test_a_study_on_s3_may_not_name_local_paths(server, study, s3, override):
+    (s3 / "t.csv").write_bytes(b"image,mask\na.jpg,/data/land.shp\n")
+    with pytest.raises(WildtallyError, match=r"names /data/.*, which a cluster cannot see"):
+        wildtally.train(study, overrides=[override], cluster=server.url)
+    assert not server.operations
+
+
+def test_a_missing_image_or_store_is_refused_before_the_run(server, seals, store, monkeypatch):
+    next(seals.glob("photos/*")).unlink()
+    with pytest.raises(WildtallyError, match="does not exist"):
+        wildtally.train(seals, cluster=server.url)
+    monkeypatch.delenv("WILDTALLY_STORE")
+    with pytest.raises(WildtallyError, match="set WILDTALLY_STORE"):
+        wildtally.train(seals, cluster=server.url)
+    assert not server.kubeflow.all("run")
+    assert not list(store.files())
