@@ -17,7 +17,7 @@ def remote_results(out: str | Place | None) -> str:
 
 
 def run_parameters(
-    study_uri: str, overrides: Sequence[str], output_uri: str, **more: object
+    study_uri: str, overrides: Sequence[str], output_uri: str, /, **more: object
 ) -> dict[str, object]:
     """What is blank is left to the defaults that were registered."""
     given = {"study_uri": study_uri, "overrides": shlex.join(overrides), "output_uri": output_uri}
