@@ -1,6 +1,7 @@
 """The chart's own scripts back up one real PostgreSQL, and restore it to another."""
 
 import os
+import runpy
 import shutil
 import subprocess
 
@@ -128,3 +129,22 @@ def test_mlflow_comes_back_from_a_backup_with_new_passwords(platform, server, tm
         assert status(Host="mlflow.test", Origin="https://mlflow.test") == 200
         assert status(Host="other.test") == status(Origin="https://other.test") == 403
         assert status(platform.passwords["steps"]) == 401
+
+
+def test_an_older_mlflows_database_is_upgraded_with_its_experiments(postgresql):
+    import sqlalchemy
+    from alembic import command
+    from mlflow.store.db import utils
+    from mlflow.store.tracking.dbmodels.initial_models import Base
+
+    engine = sqlalchemy.create_engine(postgresql, poolclass=sqlalchemy.NullPool)
+    Base.metadata.create_all(engine)
+    command.upgrade(utils._get_alembic_config(postgresql), "+10")
+    with psycopg.connect(postgresql) as session:
+        session.execute("INSERT INTO experiments (name, lifecycle_stage) VALUES ('old', 'active')")
+    assert utils._get_schema_version(engine) != utils._get_latest_schema_revision()
+
+    runpy.run_path(CHART / "files" / "serve_mlflow.py")["upgrade"](postgresql)
+    assert utils._get_schema_version(engine) == utils._get_latest_schema_revision()
+    with psycopg.connect(postgresql) as session:
+        assert session.execute("SELECT name FROM experiments").fetchall() == [("old",)]
