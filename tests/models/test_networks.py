@@ -1,11 +1,15 @@
+from itertools import islice
+
 import numpy as np
+import onnx
 import pytest
 import torch
 
 from wildtally.errors import WildtallyError
 from wildtally.imagery.scaling import Scaling
-from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime
-from wildtally.models.bundle import Bundle
+from wildtally.inference.quantising import Spread, measuring_graph, quantise
+from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime, reduced_precisions
+from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
 from wildtally.models.card import Imagery, RegressionCard
 from wildtally.models.unets import measure_reach_px
 from wildtally.models.weights import NETWORKS, ChannelsLast, save_network
@@ -28,7 +32,7 @@ def _no_gradients():
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_the_graph_and_the_weights_agree_at_a_size_that_was_not_traced(name, tmp_path):
+def test_the_graphs_and_the_weights_agree_at_a_size_that_was_not_traced(name, tmp_path):
     network = build(name, bands=5, classes=2)
     save_network(network, tmp_path, bands=5)
     card = RegressionCard(
@@ -51,6 +55,15 @@ def test_the_graph_and_the_weights_agree_at_a_size_that_was_not_traced(name, tmp
     for runtime in (OpenVinoRuntime(bundle), TorchRuntime(bundle, "cpu")):
         for output, wanted in zip(runtime(pixels)[: len(expected)], expected, strict=True):
             np.testing.assert_allclose(output, wanted, rtol=1e-3, atol=1e-4)
+
+    probe, names = measuring_graph(graph := onnx.load(tmp_path / GRAPH))
+    onnx.save(probe, tmp_path / "probe.onnx")
+    measures = iter(OpenVinoRuntime(bundle, graph=tmp_path / "probe.onnx")(pixels)[len(expected) :])
+    spreads = {name: Spread(*islice(measures, 3)) for name in names}
+    onnx.save(quantise(graph, spreads), tmp_path / INT8_GRAPH)
+    for precision in reduced_precisions("cpu"):
+        output = OpenVinoRuntime(bundle, precision)(pixels)[0]
+        np.testing.assert_allclose(output, expected[0], atol=0.05 * expected[0].abs().max())
 
 
 def test_a_summed_map_is_non_negative_and_adds_up_to_the_count():

@@ -1,0 +1,47 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from wildtally.evaluation import precision
+from wildtally.inference import quantising, runtimes
+from wildtally.models.bundle import INT8_GRAPH, Bundle
+from wildtally.tasks.precision import check_precisions
+
+
+@pytest.fixture
+def seals(tiny_model, tmp_path, monkeypatch):
+    if runtimes.reduced_precisions("cpu") != ["int8", "bf16"] or runtimes.has_gpu():
+        pytest.skip("this is for a CPU with the instructions for int8 and bf16")
+    task, bundle = tiny_model("seals")
+    monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 1)
+    monkeypatch.setattr(precision, "_FEWEST_GROUPS", 2)
+    monkeypatch.setattr(precision, "_TOTAL_TOLERANCE", 0.03)
+    monkeypatch.setattr(type(task), "error_tolerance", lambda *_: 0.2)
+    return task, Bundle.load(shutil.copytree(bundle.folder, tmp_path / "model"))
+
+
+def verdicts(card):
+    return {check.precision: check.passed for check in card.precision_checks}
+
+
+def test_a_model_with_little_validation_data_stays_in_fp32(tiny_model):
+    _, bundle = tiny_model("seals")
+    assert not bundle.card.precision_checks
+    assert not (bundle.folder / INT8_GRAPH).exists()
+
+
+def test_a_model_is_evaluated_in_the_precision_that_it_passed(seals):
+    task, bundle = seals
+    replace(bundle, card=check_precisions(task, bundle)).describe(bundle.provenance())
+    stored = Bundle.load(bundle.folder)
+    assert verdicts(stored.card) == {"int8": True}
+    assert task.assess(stored)[0].metrics["runtime"] == "openvino int8"
+
+
+def test_an_int8_graph_that_miscounts_is_dropped_for_bf16(seals, monkeypatch):
+    task, bundle = seals
+    steps = quantising._steps
+    monkeypatch.setattr(quantising, "_steps", lambda s: (steps(s)[0] / 20, steps(s)[1]))
+    assert verdicts(check_precisions(task, bundle)) == {"int8": False, "bf16": True}
+    assert not (bundle.folder / INT8_GRAPH).exists()
