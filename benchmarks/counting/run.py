@@ -1,0 +1,131 @@
+"""Times `wildtally count` beside its peers, on what `prepare.py` wrote. It needs a quiet machine.
+
+python benchmarks/counting/run.py FOLDER [--only scene photos latency]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import rasterio
+from bare import bare_rate
+
+from wildtally.models.bundle import Bundle
+
+PEERS = Path(__file__).parents[1] / "peers"
+PEERS_PYTHON = Path(__file__).parents[2] / ".peers/bin/python"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    cpu_s: float
+    peak_mb: float
+    printed: str
+
+    @property
+    def last_number(self):
+        return float(self.printed.split()[-1])
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.cpu_s:.1f} s of CPU, {self.peak_mb:,.0f} MB"
+
+
+def timed(*command):
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        output.seek(0), errors.seek(0)
+        if status:
+            sys.exit(errors.read())
+        return Timing(
+            seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3, output.read()
+        )
+
+
+def count(model, images, *options):
+    program = Path(sys.executable).with_name("wildtally")
+    with tempfile.TemporaryDirectory() as out:
+        timing = timed(program, "count", model, images, "--out", out, "--json", *options)
+    return timing, json.loads(timing.printed)
+
+
+def megapixels(path):
+    with rasterio.open(path) as raster:
+        return raster.width * raster.height / 1e6
+
+
+def scene(folder):
+    model, size = folder / "detector", megapixels(folder / "scene.tif")
+    start_up_s = min(count(model, folder / "tile.tif")[0].seconds for _ in range(2))
+    ours, summary = count(model, folder / "scene.tif")
+    rate = size / ours.seconds
+    print(f"A scene of {size:.0f} Mpx")
+    print(f"  {summary['runtime']}: {rate:.2f} Mpx/s, {summary['total']:,.0f} points ({ours})")
+
+    exact, found = count(model, folder / "scene.tif", "--fp32")
+    print(f"  --fp32: {size / exact.seconds:.2f} Mpx/s, {found['total']:,.0f} points ({exact})")
+
+    bare = bare_rate(Bundle.load(model), summary["runtime"].split()[-1])
+    steady = size / (ours.seconds - start_up_s)
+    print(f"  Bare network: {bare:.2f} Mpx/s; ours is {steady / bare:.0%} of it, start-up aside")
+
+    peer = timed(PEERS_PYTHON, PEERS / "deepforest_tile.py", folder / "rgb.tif")
+    theirs = megapixels(folder / "rgb.tif") / peer.last_number
+    print(f"  DeepForest: {theirs:.3f} Mpx/s without its start-up; ours is {rate / theirs:.1f}×")
+
+    script = PEERS / "plain_pytorch.py"
+    plain = timed(sys.executable, script, model, folder / "scene.tif", folder / "plain.csv")
+    print(
+        f"  Plain PyTorch: {size / plain.seconds:.2f} Mpx/s, {plain.last_number:,.0f} points "
+        f"({plain}); ours is {plain.seconds / ours.seconds:.1f}×"
+    )
+
+
+def photos(folder):
+    peer = timed(PEERS_PYTHON, PEERS / "fastai_preds.py", folder / "photos", folder / "fastai.csv")
+    print(f"{len(list(folder.glob('photos/*')))} JPEGs of 20 Mpx, at 1064 × 708")
+    print(f"  fastai: {peer}, of which get_preds takes {peer.last_number:.1f} s")
+    for name, *options in [["int8"], ["bf16"], ["bf16", "--fp32"]]:
+        ours, summary = count(folder / f"regressor-{name}", folder / "photos", *options)
+        print(
+            f"  {summary['runtime']}: {ours}; {peer.seconds / ours.seconds:.1f}×, or "
+            f"{peer.last_number / ours.seconds:.1f}× without fastai's start-up"
+        )
+
+
+def latency(folder):
+    print("One JPEG of 20 Mpx, the median of three")
+    for how, model in {"From a folder": folder / "regressor-int8", "By name": "seals"}.items():
+        seconds = [count(model, folder / "photos/000.jpg")[0].seconds for _ in range(3)]
+        print(f"  {how}: {statistics.median(seconds):.2f} s")
+
+
+def main():
+    parts = {part.__name__: part for part in (scene, photos, latency)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = parser.parse_args()
+    folder = arguments.folder.absolute()
+    for name in ("MLFLOW_TRACKING_URI", "WILDTALLY_PRECISION"):
+        os.environ.pop(name, None)
+    # DeepForest's augmentation library would ask PyPI for its newest version.
+    os.environ.update(WILDTALLY_HOME=str(folder / "workspace"), NO_ALBUMENTATIONS_UPDATE="1")
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    sys.stdout.reconfigure(line_buffering=True)
+    for name in arguments.only:
+        parts[name](folder)
+
+
+if __name__ == "__main__":
+    main()
