@@ -30,7 +30,7 @@ class PostgreSQL(Server):
         return [self._programs / "postgres", "-Ddata", "-h127.0.0.1", f"-p{self.port}", "-k", ""]
 
     def is_ready(self) -> bool:
-        asking = [self._programs / "pg_isready", "-q", "-h127.0.0.1", f"-p{self.port}"]
+        asking = [str(self._programs / "pg_isready"), "-q", "-h127.0.0.1", f"-p{self.port}"]
         return subprocess.run([*asking, "-Upostgres"], check=False).returncode == 0
 
     def start(self) -> None:
