@@ -16,6 +16,7 @@ from kubernetes import client
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.pods import POD_FIELDS, Pod
 from wildtally.kubeflow.train_job import TrainJobs, cluster_nodes
+from wildtally.storage.files import whole
 from wildtally.storage.places import S3Path
 from wildtally.training.nodes import Nodes, RanksLostError
 
@@ -260,12 +261,20 @@ def test_several_nodes_are_refused_outside_a_cluster(monkeypatch):
         cluster_nodes(2, 0)
 
 
-def test_two_nodes_that_share_only_the_store_train_one_model(
-    cluster, tiny_data, s3, tmp_path, monkeypatch
-):
+def test_two_nodes_that_share_only_the_store_train_one_model(cluster, s3, tmp_path, monkeypatch):
+    from wildtally.datasets.ledger import Ledger
+    from wildtally.datasets.splitting import split_dataset
+    from wildtally.datasets.validation import validate_study
+    from wildtally.study.loading import load_study
+    from wildtally.surveys.synthetic.seals import make_seal_survey
     from wildtally.training.bundling import read_history, train_bundle
 
     monkeypatch.setenv("WILDTALLY_STORE", str(s3))
+    with whole(s3 / "seals") as draft:
+        make_seal_survey(draft, n_photos=96, size_px=64)
+    overrides = ["model.pretrained=false", "training={nodes: 2, epochs: 12}"]
+    study = load_study(str(s3 / "seals/study.yaml"), overrides)
+    data, _ = split_dataset(validate_study(study).dataset, Ledger())
     nodes = []
 
     def start_nodes(job):
@@ -295,7 +304,6 @@ def test_two_nodes_that_share_only_the_store_train_one_model(
         return "Failed" if any(statuses) else "Complete" if statuses == {0} else None
 
     cluster.admit, cluster.state, epochs = start_nodes, state, []
-    data = tiny_data("seals", "training={nodes: 2, epochs: 12}")
     try:
         on_cluster = Nodes(0, cluster.train_jobs(on_gpus=False).start)
         bundle = train_bundle(data, on_epoch=epochs.append, nodes=on_cluster)

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from wildtally.progress import listening
+from tests.faults import first
+from wildtally.progress import Event, listening
 from wildtally.storage import keeping
 from wildtally.storage.files import write_text
 from wildtally.storage.keeping import kept
@@ -18,7 +19,9 @@ from wildtally.tasks.assessing import assess_once
 from wildtally.training import checkpoints
 from wildtally.training.bundling import train_bundle
 from wildtally.training.checkpoints import checkpoint_of
+from wildtally.training.job import Job
 from wildtally.training.nodes import wait_until_unwanted, wanting
+from wildtally.training.record import Epoch
 
 TINY = "seals", "model.encoder=resnet10t", "training.epochs=3"
 
@@ -120,6 +123,20 @@ def test_nodes_last_as_long_as_their_job_is_wanted(s3):
         assert node.is_alive()
     node.join(30)
     assert not node.is_alive()
+
+
+def test_reports_and_complaints_reach_the_step_through_the_store(s3, s3_proxy):
+    write_text(s3 / "reports.jsonl", "")
+    news = [Event("note", "Épisode"), Epoch(1, 0.5, 0.4, 1e-3, 2.0)]
+    s3_proxy.loses_reply = first(1, "PUT")
+    Job(s3).report(news[0])
+    Job(s3).report(Event("progress", "Training", 1, 2))
+    heard, position = Job(s3).reports(0)
+    Job(s3).report(news[1])
+    assert heard + Job(s3).reports(position)[0] == news
+    assert not Job(s3).complaints()
+    Job(s3).complain(1, "training diverged")
+    assert Job(s3).complaints() == ["training diverged"]
 
 
 def test_damaged_work_in_the_store_is_done_again(new_pod, s3):

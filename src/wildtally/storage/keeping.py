@@ -1,16 +1,14 @@
 """Finished work that outlives its pod: the workspace's cache, with the store behind it."""
 
-import shutil
 import time
-import zlib
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from zipfile import BadZipFile, ZipFile
 
 from wildtally.progress import note
 from wildtally.storage.cache import cached
-from wildtally.storage.files import remove
+from wildtally.storage.files import remove, whole
 from wildtally.storage.places import S3Path
 from wildtally.storage.transfers import for_each
 from wildtally.storage.workspace import store
@@ -31,8 +29,10 @@ def kept(kind: str, digest: str, make: Callable[[Path], None]) -> Path:
     def fetch_or_make(folder: Path) -> None:
         if not _fetch(archive, folder):
             make(folder)
-            with TemporaryDirectory() as scratch:
-                archive.upload(Path(shutil.make_archive(f"{scratch}/work", "zip", folder)))
+            # Weights hardly compress, so the files are stored as they are.
+            with whole(archive) as draft, ZipFile(draft, "w") as packed:
+                for path in folder.rglob("*"):
+                    packed.write(path, path.relative_to(folder))
             trim(root / "cache", _CAP_BYTES)
 
     return cached(kind, digest, fetch_or_make)
@@ -55,7 +55,7 @@ def _fetch(archive: S3Path, folder: Path) -> bool:
             ZipFile(copy).extractall(folder)
         except FileNotFoundError:
             return False
-        except (BadZipFile, zlib.error):
+        except BadZipFile:
             note(f"{archive} is damaged, so the work is done again")
             remove(folder)
             folder.mkdir()

@@ -23,7 +23,7 @@ def checkpoint_of(digest: str) -> Iterator[Place]:
     wastes work and spoils none, since either's checkpoints and model are whole and will do.
     """
     with _folder_of(digest) as folder:
-        for left_behind in list(folder.iterdir()):
+        for left_behind in list[Place](folder.iterdir()):
             if left_behind.name != CHECKPOINT:
                 remove(left_behind)
         yield folder / CHECKPOINT

@@ -19,6 +19,8 @@ from wildtally.training.search.board import Board
 from wildtally.training.search.pruning import falls_behind
 from wildtally.training.search.space import describe
 
+_OUTSIDE: tuple[type[Exception], ...] = (OSError, ImageError, StoreError)
+
 OnEpoch = Callable[[dict[str, float], float], None]
 # Takes the settings to change, and returns the counting speed: see `trials.Trainer`.
 Train = Callable[[dict[str, Any], OnEpoch], float]
@@ -57,7 +59,7 @@ class _Attempt:
         note(describe(settings))
         run.log_params(nested(settings))
         shortened = {"training.epochs": plan.search.epochs} if plan.search.epochs else {}
-        outside = (OSError, ImageError, StoreError, *self._board.database.errors)
+        outside = _OUTSIDE + self._board.database.errors
         try:
             speed = train(settings | shortened, self._after_epoch)
         except outside:
