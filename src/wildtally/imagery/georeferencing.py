@@ -38,11 +38,14 @@ def georeference(
     return Georeference(crs, transform, resolution_m)
 
 
+def has_world_file(photo: Place) -> bool:
+    suffix = photo.suffix.lower()
+    return bool(_sidecar(photo, f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"))
+
+
 def world_file_georeference(path: str, width: int, height: int) -> Georeference | None:
     """A photo's place, if it has a world file and a .prj or .aux.xml that gives the CRS."""
-    photo = place(path)
-    suffix = photo.suffix.lower()
-    if not _sidecar(photo, f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"):
+    if not has_world_file(photo := place(path)):
         return None
     from rasterio.crs import CRS
     from rasterio.errors import CRSError

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 from wildtally.errors import ImageError
 from wildtally.imagery.bands import PAN, RGB, Band, Rebanded, band_name, band_order, name_bands
+from wildtally.imagery.georeferencing import has_world_file
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.panchromatic import WithPan
 from wildtally.imagery.photo import Photo
-from wildtally.storage.listings import find, with_sidecars
-from wildtally.storage.places import in_s3
+from wildtally.storage.listings import find
+from wildtally.storage.places import place
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
@@ -53,9 +54,10 @@ def read_facts(files: ImageFiles) -> ImageFacts:
 
 
 def is_known_to_be_plain(path: str) -> bool:
-    """Whether a listing shows that a photo is not georeferenced, which spares fetching it."""
-    photo = in_s3(path)
-    return bool(photo and photo.suffix.lower() in PHOTO_SUFFIXES and not with_sidecars(photo)[1:])
+    """Whether the files beside a photo show that it is not georeferenced, without opening it."""
+    photo = place(path)
+    is_photo = photo.suffix.lower() in PHOTO_SUFFIXES
+    return is_photo and not has_world_file(photo) and not find(f"{path}.aux.xml")
 
 
 def _open_file(path: str, *, expected: Sequence[str]) -> tuple[Image, Sequence[Band]]:

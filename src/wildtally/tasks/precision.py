@@ -47,10 +47,7 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
         scores = [region.values for tally in tallies for region in tally.regions]
         return _Counted(task.tabulate(bundle, samples, tallies), np.mean(scores or [0], axis=0))
 
-    def check(device: Device, precision: Precision) -> PrecisionCheck:
-        if precision == "int8":
-            _write_int8_graph(task, bundle)
-        reduced = start_runtime(bundle, device, precision)
+    def check(device: Device, precision: Precision, reduced: Runtime) -> PrecisionCheck:
         return judge_precision(
             device,
             precision,
@@ -66,11 +63,14 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     devices: list[Device] = ["cpu", "cuda"] if has_gpu() else ["cpu"]
     for device in devices:
         for precision in reduced_precisions(device):
+            if precision == "int8":
+                _write_int8_graph(task, bundle)
             try:
-                checks.append(check(device, precision))
+                runtime = start_runtime(bundle, device, precision)
             except WildtallyError:  # An unusual encoder must not cost its training.
                 note(f"The network cannot be run in {precision}")
                 continue
+            checks.append(check(device, precision, runtime))
             if checks[-1].passed:
                 note(f"On validation data it counts alike in {precision}, which is faster")
                 break

@@ -90,6 +90,8 @@ def find_overlaps(images: pd.DataFrame, open_image: Opener) -> dict[int, Overlap
     """By row of the image table. Scenes are of one survey if site, season and survey agree."""
     overlaps = {}
     for (_, *visit), survey in images.groupby(PLACE_COLUMNS):
+        if len(survey) == 1:
+            continue
         rows = (
             row for row in survey.itertuples() if row.pan or not is_known_to_be_plain(row.image)
         )
