@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
+.PHONY: bench tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -35,6 +35,13 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 install: $(INSTALLED)
+
+# Counting beside its peers. DATA and DETECTOR are explained in docs/benchmarks.md.
+bench: $(INSTALLED) $(PEERS)
+	$(if $(and $(DATA),$(DETECTOR)),,$(error give DATA and DETECTOR, as docs/benchmarks.md shows))
+	rm -rf build/bench
+	$(BIN)/python benchmarks/counting/prepare.py "$(DATA)" "$(DETECTOR)" build/bench
+	$(BIN)/python benchmarks/counting/run.py build/bench
 
 # DeepForest and fastai, which the benchmarks time, in an environment of their own.
 peers: $(PEERS)
