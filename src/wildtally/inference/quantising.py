@@ -26,14 +26,12 @@ class Spread:
 
     least: Vector
     greatest: Vector
-    mean: NDArray[Any]
+    mean: Vector
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
         least, greatest, mean = zip(*((p.least, p.greatest, p.mean) for p in parts), strict=True)
-        return cls(
-            np.min(least, axis=0), np.max(greatest, axis=0), np.mean(mean, axis=0, dtype=np.float64)
-        )
+        return cls(np.min(least, axis=0), np.max(greatest, axis=0), np.mean(mean, axis=0))
 
 
 def measuring_graph(model: ModelProto) -> tuple[ModelProto, list[str]]:
@@ -61,7 +59,7 @@ def quantise(model: ModelProto, spreads: Mapping[str, Spread]) -> ModelProto:
         graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
         return name
 
-    def add(operation: str, inputs: list[str], output: str, **attributes: int) -> str:
+    def add(operation: str, inputs: list[str], output: str, **attributes: Any) -> str:
         nodes.append(
             helper.make_node(operation, inputs, [output], output, None, None, **attributes)
         )
@@ -98,7 +96,7 @@ def _rounded_tensors(graph: GraphProto) -> dict[str, str]:
     makers, constants = {node.output[0]: node for node in graph.node}, _constants(graph)
     wanted = [node.input[0] for node in graph.node if _is_plain_convolution(node, constants)]
     wanted += [node.output[0] for node in graph.node if node.op_type == "Resize"]
-    rounded = {}
+    rounded: dict[str, str] = {}
     for name in wanted:
         chain = [name]
         while chain[-1] in makers and makers[chain[-1]].op_type in _PICKING:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -42,20 +43,18 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     exact = load_runtime(bundle, fp32=True)
 
     @cache
-    def counted(runtime: Runtime, axes: tuple[int, ...]) -> _Counted:
-        tallies = task.tallies(bundle, samples, Mirrored(runtime, axes))
-        scores = [region.values for tally in tallies for region in tally.regions]
-        return _Counted(task.tabulate(bundle, samples, tallies), np.mean(scores or [0], axis=0))
+    def in_fp32(axes: tuple[int, ...]) -> _Counted:
+        return _count(task, bundle, Mirrored(exact, axes))
 
     def check(device: Device, precision: Precision, reduced: Runtime) -> PrecisionCheck:
+        first = _count(task, bundle, reduced)
+        others = (_count(task, bundle, Mirrored(reduced, axes)) for axes in MIRRORINGS[1:])
+        views = zip(chain([first], others), map(in_fp32, MIRRORINGS), strict=True)
         return judge_precision(
             device,
             precision,
-            (
-                (counted(exact, axes).outcomes, counted(reduced, axes).outcomes)
-                for axes in MIRRORINGS
-            ),
-            drift_shifts=counted(reduced, ()).drift_scores - counted(exact, ()).drift_scores,
+            ((before.outcomes, after.outcomes) for after, before in views),
+            drift_shifts=np.subtract(first.drift_scores, in_fp32(()).drift_scores),
             error_tolerance=task.error_tolerance,
         )
 
@@ -77,6 +76,14 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     if not any(one.passed and one.precision == "int8" for one in checks):
         (bundle.folder / INT8_GRAPH).unlink(missing_ok=True)
     return bundle.card.model_copy(update={"precision_checks": tuple(checks)})
+
+
+def _count(task: Task, bundle: Bundle, runtime: Runtime) -> _Counted:
+    samples = task.data.samples("val")
+    tallies = task.tallies(bundle, samples, runtime)
+    scores = [region.values for tally in tallies for region in tally.regions]
+    drift_scores = np.mean(scores or [np.zeros(1, np.float32)], axis=0)
+    return _Counted(task.tabulate(bundle, samples, tallies), drift_scores)
 
 
 def _write_int8_graph(task: Task, bundle: Bundle) -> None:
