@@ -1,7 +1,6 @@
 """From a count to a total with an interval: audit plan and audit estimate."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +12,7 @@ from wildtally.cli.options import AsJson
 app, audit = typer.Typer(), typer.Typer(no_args_is_help=True)
 app.add_typer(audit, name="audit", help="Get a total with an interval, from a few recounts.")
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `count --out` wrote.")]
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `count --out` wrote.")]
 
 
 @audit.command()
@@ -36,7 +35,7 @@ def plan(
         f"Pictures: {planned['cut_outs']}",
         "Where a picture has a yellow line, count the animals whose centre is on its bright side.",
         f"Fill in:  {planned['sheet']}",
-        f"Then run: wildtally audit estimate {shlex.quote(str(folder))}",
+        f"Then run: wildtally audit estimate {shlex.quote(folder)}",
     )
 
 
@@ -54,7 +53,7 @@ def estimate(
         ),
     ] = None,
     planned_in: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             "--audit", metavar="DIR", help="Use the audit of another count of the images."
         ),

@@ -1,6 +1,5 @@
 """From a model and imagery to counts."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +19,7 @@ def count(
         typer.Argument(help="A registered name, NAME@ALIAS, an MLflow URI or a model's folder."),
     ],
     inputs: Annotated[list[str], typer.Argument(help="Files, folders, globs or image tables.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="For the results.")],
     heat_maps: Annotated[
         bool, typer.Option("--heat-maps", help="Also write where in each image the animals are.")
     ] = False,
@@ -48,9 +47,12 @@ def count(
 def _say_totals(summary: dict[str, Any]) -> None:
     from wildtally.evaluation.wording import counted
     from wildtally.labels.marks import places_in
+    from wildtally.surveys.counts.copies import copies_text
 
-    images = counted(summary["images"] - summary["failed"], "image")
+    images = counted(summary["images"] - summary["failed"] - summary["copies"], "image")
     say(f"Total: {_total(summary)} in {images}")
+    if copies := summary["copies"]:
+        say(f"Left out of the total: {copies_text(copies)}, as `copy_of` in counts.csv shows")
     if summary["total"] is not None and "by_class" in summary:
         say(", ".join(f"{name}: {total:,.0f}" for name, total in summary["by_class"].items()))
     if surveys := summary.get("by_survey"):

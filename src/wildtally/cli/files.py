@@ -9,6 +9,7 @@ import typer
 import wildtally
 from wildtally.cli.display import say, say_json
 from wildtally.cli.options import AsJson
+from wildtally.storage.places import in_s3, place
 
 app = typer.Typer()
 
@@ -34,10 +35,10 @@ def init(
 
 @app.command()
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `count --out` wrote.")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="What `count --out` wrote.")],
     format: Annotated[str, typer.Option(metavar="TOOL", help="dotdotgoose or label-studio.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new folder. [default: DIR/review/TOOL]")
+        str | None, typer.Option(metavar="DIR", help="A new folder. [default: DIR/review/TOOL]")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -45,11 +46,15 @@ def export(
     project = wildtally.export(folder, format=format, out=out)
     if as_json:
         return say_json(project)
-    file = Path(project["file"])
+    file = place(project["file"])
     say(f"Exported {project['points']:,} points on {project['images']:,} images.")
     if project["failed"]:
         say(f"warning: images that failed to count are left out: {project['failed']:,}")
     say(*(f"warning: too large to export, so use QGIS: {image}" for image in project["too_large"]))
+    if in_s3(file):
+        copying = shlex.join(["aws", "s3", "sync", str(file.parent), file.parent.name])
+        say(f"The tool reads only a disk, so copy the folder first: {copying}")
+        file = Path(file.parent.name, file.name).absolute()
     if format == "dotdotgoose":
         return say(f"Load {file} in DotDotGoose, save it, and add it to a study's `labels`.")
     return say(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import pandas as pd
@@ -12,6 +11,7 @@ from wildtally.datasets.labelling import NO_CLICKS, Labelling, inside_areas, sna
 from wildtally.errors import WildtallyError
 from wildtally.labels.consensus import RECOUNTER
 from wildtally.storage.files import write_text
+from wildtally.storage.places import Place, place
 from wildtally.study.settings import Study
 
 RECOUNTS = "recounts.jsonl"
@@ -66,19 +66,20 @@ def add_recounts(study: Study, recounts: Sequence[Recount]) -> None:
     write_text(_path(study), "".join(f"{line}\n" for line in lines))
 
 
-def recounts_folder(study: Study) -> Path:
+def recounts_folder(study: Study) -> Place:
     assert study.refinement.folder, "a study that is loaded from a file has one"
-    return Path(study.refinement.folder)
+    return place(study.refinement.folder)
 
 
-def _path(study: Study) -> Path:
+def _path(study: Study) -> Place:
     return recounts_folder(study) / RECOUNTS
 
 
 def _lines(study: Study) -> list[str]:
-    if not (study.refinement.folder and _path(study).exists()):
+    if not (study.refinement.folder and _path(study).is_file()):
         return []
-    return [line for line in _path(study).read_text("utf-8-sig").split("\n") if line.strip()]
+    lines = _path(study).read_bytes().decode("utf-8-sig").split("\n")
+    return [line.strip() for line in lines if line.strip()]
 
 
 def with_recounts(study: Study, labelling: Labelling) -> Labelling:

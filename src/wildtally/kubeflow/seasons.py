@@ -1,23 +1,23 @@
 """The season pipeline as a function."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.cluster.address import Cluster
 from wildtally.kubeflow.supervising import CrashError
-from wildtally.kubeflow.workflows import results_of, run_study
+from wildtally.kubeflow.workflows import run_study
 from wildtally.progress import Event, listening
 from wildtally.storage.files import read_json
-from wildtally.storage.outputs import METRICS, REPORT
+from wildtally.storage.outputs import METRICS, REPORT, results_of
+from wildtally.storage.places import Place
 from wildtally.study.loading import load_study
 
 
 def season(
-    study: str | Path,
+    study: str | Place,
     *,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
     overrides: Sequence[str] = (),
     season: str | int = "",
     cluster: str | Cluster | None = None,

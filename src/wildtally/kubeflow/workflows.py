@@ -13,15 +13,15 @@ from wildtally.kubeflow.cluster.address import Cluster
 from wildtally.kubeflow.outputs import REFINEMENT
 from wildtally.kubeflow.supervising import run_locally
 from wildtally.storage.files import read_json
-from wildtally.storage.outputs import METRICS, REPORT, default_results
-from wildtally.storage.places import Place
+from wildtally.storage.outputs import METRICS, REPORT, results_of
+from wildtally.storage.places import Place, place
 from wildtally.study.loading import load_study
 
 
 def train(
-    study: str | Path,
+    study: str | Place,
     *,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
     overrides: Sequence[str] = (),
     cluster: str | Cluster | None = None,
 ) -> dict[str, Any]:
@@ -30,9 +30,9 @@ def train(
 
 
 def crossval(
-    study: str | Path,
+    study: str | Place,
     *,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
     overrides: Sequence[str] = (),
     repeats: int | None = None,
     labels: Sequence[str] = (),
@@ -45,9 +45,9 @@ def crossval(
 
 
 def refine(
-    study: str | Path,
+    study: str | Place,
     *,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
     overrides: Sequence[str] = (),
     partial: bool = False,
     cluster: str | Cluster | None = None,
@@ -59,14 +59,10 @@ def refine(
     return run_study("refine", study, out, overrides, cluster, partial=partial)
 
 
-def results_of(pipeline: str, study_name: str, out: str | Path | None) -> Path:
-    return Path(out or default_results(study_name) / ("" if pipeline == "train" else pipeline))
-
-
 def run_study(
     pipeline: str,
-    study: str | Path,
-    out: str | Path | None,
+    study: str | Place,
+    out: str | Place | None,
     overrides: Sequence[str],
     cluster: str | Cluster | None = None,
     **more: object,
@@ -77,9 +73,12 @@ def run_study(
         return submit(pipeline, study, out, overrides, cluster, **more)
     # Read here too, so that a slip in the file is answered at once.
     folder = results_of(pipeline, load_study(study, overrides).name, out)
-    folder.mkdir(parents=True, exist_ok=True)
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+    else:
+        folder.is_dir()  # So is a misspelt bucket or endpoint.
     arguments = {
-        "study_uri": str(Path(study).absolute()),
+        "study_uri": str(place(study).absolute()),
         "overrides": shlex.join(overrides),
         "output_uri": str(folder.absolute()),
     }

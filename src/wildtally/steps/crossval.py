@@ -13,7 +13,7 @@ from wildtally.evaluation.report import Report
 from wildtally.evaluation.wording import counted
 from wildtally.progress import concerning, note
 from wildtally.steps.failing import failing, step_of
-from wildtally.steps.publishing import conclude
+from wildtally.steps.publishing import conclude, output_folder
 from wildtally.steps.retrying import retried_step_of
 from wildtally.storage.files import read_json, write_json
 from wildtally.storage.threads import share_cores
@@ -56,13 +56,14 @@ def summarise_folds(
         stored = sorted(map(read_json, results), key=lambda result: result["index"])
         judged = assess_folds([Fold(**result["fold"]) for result in stored])
         run.log_metrics({"test": judged.metrics["test"]})
+        name = Dataset.load(dataset).study.name
         report = Report(
-            title=f"{Dataset.load(dataset).study.name}: leave one site out",
+            title=f"{name}: leave one site out",
             subtitle="Each site is counted by a model that has never seen it.",
             headlines=judged.headlines,
             sections=judged.sections,
         )
-        conclude(run, output_uri, report, judged.metrics, page)
+        conclude(run, output_folder("crossval", name, output_uri), report, judged.metrics, page)
     return dict(judged.metrics["test"])
 
 

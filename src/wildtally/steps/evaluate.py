@@ -5,7 +5,7 @@ from pathlib import Path
 from wildtally.datasets.samples import SplitData
 from wildtally.models.bundle import Bundle
 from wildtally.steps.failing import step_of
-from wildtally.steps.publishing import publishing
+from wildtally.steps.publishing import output_of, publishing
 from wildtally.storage.files import write_text
 from wildtally.storage.tables import write_table
 from wildtally.tasks.assessing import assess_once
@@ -15,8 +15,9 @@ PREDICTIONS = "predictions.csv"
 
 def evaluate(run_id: str, data: Path, model: Path, output_uri: str, assessment: Path) -> None:
     with step_of(run_id, "Evaluate") as run:
-        judged, table = assess_once(SplitData.load(data), Bundle.load(model))
+        split = SplitData.load(data)
+        judged, table = assess_once(split, Bundle.load(model))
         run.log_metrics({"test": judged.metrics["test"]})
-        with publishing(run, output_uri) as draft:
+        with publishing(run, output_of(run, split.dataset.study.name, output_uri)) as draft:
             write_table(draft / PREDICTIONS, table.drop(columns=["error", "out_of"]).round(4))
         write_text(assessment, judged.model_dump_json())

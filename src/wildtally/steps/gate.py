@@ -10,9 +10,11 @@ from wildtally.kubeflow.outputs import MODEL
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note
 from wildtally.steps.failing import step_of
-from wildtally.steps.publishing import conclude
+from wildtally.steps.publishing import conclude, output_of
 from wildtally.steps.search import SEARCH_FINDINGS
-from wildtally.storage.files import whole
+from wildtally.storage.files import whole, write_text
+from wildtally.storage.places import Place
+from wildtally.storage.results import results_lease
 from wildtally.tasks.choosing import task_for
 from wildtally.tracking.gate import pass_gate
 from wildtally.tracking.registry import model_uri
@@ -46,16 +48,21 @@ def gate(
             history=read_history(bundle),
             error_name=task.error_name,
         )
-        if output_uri:
-            _copy_model(bundle, Path(output_uri, MODEL))
+        if folder := output_of(run, task.study.name, output_uri):
+            copy_model(bundle, folder)
         outcome = {"model_uri": uri, "promoted": verdict.promoted, "reason": verdict.reason}
-        conclude(run, output_uri, report, {**outcome, **judged.metrics}, page)
+        conclude(run, folder, report, {**outcome, **judged.metrics}, page)
     return dict(judged.metrics["test"])
 
 
-def _copy_model(bundle: Bundle, folder: Path) -> None:
-    if folder.exists() and not (folder / CARD).is_file():
-        note(f"{folder} is not a wildtally model, so it is left as it is")
-        return
-    with whole(folder) as draft:
-        copytree(bundle.folder, draft)
+def copy_model(bundle: Bundle, results: Place) -> None:
+    # In S3 a copy that is cut short has no card, and would pass for someone else's folder.
+    folder, underway = results / MODEL, results / f".partial-{MODEL}"
+    with results_lease(results):
+        if folder.exists() and not ((folder / CARD).is_file() or underway.is_file()):
+            note(f"{folder} is not a wildtally model, so it is left as it is")
+            return
+        write_text(underway, "")
+        with whole(folder, last=CARD) as draft:
+            copytree(bundle.folder, draft)
+        underway.unlink()

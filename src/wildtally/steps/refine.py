@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from shutil import copyfile
 
-from wildtally.datasets.recounts import read_recounts
+from wildtally.datasets.recounts import read_recounts, recounts_folder
 from wildtally.datasets.samples import SplitData
 from wildtally.evaluation.assessment import Assessment
 from wildtally.kubeflow.outputs import REFINEMENT, WAIT
@@ -13,6 +13,7 @@ from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.steps.failing import step, step_of
 from wildtally.steps.opening import require_shared_services
+from wildtally.steps.publishing import output_folder, require_lasting
 from wildtally.storage.files import write_json, write_text
 from wildtally.study.loading import load_study
 from wildtally.surveys.refinement.advice import describe
@@ -30,17 +31,19 @@ def recount(
     with step("Next sheet" if trained else "Recounts"), ExitStack() as stack:
         require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
+        folder = output_folder("refine", study.name, output_uri)
+        require_lasting(recounts_folder(study), "`refinement.folder`", "give an s3:// folder")
         uri = next((v.uri for v in list_models() if v.name == study.name and v.champion), "")
         champion = stack.enter_context(fetch(uri)) if uri else None
         ledger = read_ledger(study.name)
         standing = advance(study, champion, ledger, partial=partial, trained=trained)
         if standing.move == "train":
-            if output_uri:
-                Path(output_uri, REFINEMENT).unlink(missing_ok=True)
+            if folder:
+                (folder / REFINEMENT).unlink(missing_ok=True)
             return uri
         described = {"trained": trained, **describe(standing, study)}
-        if output_uri:
-            write_json(Path(output_uri, REFINEMENT), described)
+        if folder:
+            write_json(folder / REFINEMENT, described)
         else:
             note(" ".join([described["next"], *map(str, standing.blank_rows)]))
     return WAIT

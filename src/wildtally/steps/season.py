@@ -7,13 +7,14 @@ from shutil import copyfile
 
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.wording import counted, named
-from wildtally.kubeflow.workflows import results_of
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step, step_of
 from wildtally.steps.opening import require_shared_services
-from wildtally.steps.publishing import publishing
-from wildtally.storage.outputs import REPORT
+from wildtally.steps.publishing import output_folder, publishing, require_lasting
+from wildtally.storage.outputs import REPORT, results_of
+from wildtally.storage.places import Place
 from wildtally.storage.threads import share_cores
+from wildtally.storage.workspace import STORE_VARIABLE
 from wildtally.study.loading import load_study
 from wildtally.study.settings import Study
 from wildtally.surveys.seasons.archive import list_surveys
@@ -30,10 +31,11 @@ def open_season(study_uri: str, overrides: str, output_uri: str, season: str) ->
     with step("Find the surveys"):
         require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
+        shelf = Shelf(_results(study.name, output_uri))
         with failing(Run.start(study.name, pipeline="season")) as run:
             run.log_params({**study.model_dump(mode="json"), "only_season": season})
             surveys = list_surveys(study, season=season)
-            Shelf(_results(study.name, output_uri)).claim()
+            shelf.claim()
             seasons = counted(len({place.season for place in surveys}), "season")
             note(f"{counted(len(surveys), 'survey')} in {seasons}")
     return run.id
@@ -96,7 +98,7 @@ def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> N
 
     with step_of(run_id, "Publish the totals") as run:
         plan = Plan.load(planned)
-        with publishing(run, "") as draft:
+        with publishing(run, None) as draft:
             series = publish(plan, _results(plan.study, output_uri), draft, run_id=run_id)
             copyfile(draft / REPORT, page)
         figures: dict[str, dict[str, dict[str, float]]] = {}
@@ -110,8 +112,11 @@ def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> N
         run.end("FINISHED")
 
 
-def _results(study_name: str, output_uri: str) -> Path:
-    return results_of("season", study_name, output_uri).absolute()
+def _results(study_name: str, output_uri: str) -> Place:
+    """The next run needs the counts, so a season always has a folder."""
+    folder = output_folder("season", study_name, output_uri) or results_of("season", study_name, "")
+    require_lasting(folder, "the season's folder", f"give `output_uri`, or set {STORE_VARIABLE}")
+    return folder.absolute()
 
 
 def _retraining(study: Study, run: Run) -> Retraining:

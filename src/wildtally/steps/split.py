@@ -24,6 +24,6 @@ def split(run_id: str, dataset: Path, data: Path) -> None:
         sizes = {name: int((parted.table["split"] == name).sum()) for name in SPLITS}
         note(", ".join(f"{size:,} {name}" for name, size in sizes.items()))
         run.log_params({"data": {"split_digest": parted.digest, **sizes}})
-        with publishing(run, "") as draft:
+        with publishing(run, None) as draft:
             write_table(draft / "split" / "samples.csv", parted.table[_RECORDED])
         parted.save(data)

@@ -11,7 +11,7 @@ from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step
 from wildtally.steps.opening import require_shared_services
-from wildtally.steps.publishing import publishing
+from wildtally.steps.publishing import output_folder, publishing
 from wildtally.storage.digests import code_digest, digest_of
 from wildtally.study.loading import load_study
 from wildtally.surveys.validating import VALIDATION_REPORT
@@ -23,6 +23,8 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
     with step("Validate"):
         require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
+        folder = output_folder(pipeline, study.name, output_uri)
+        page = str((folder or Path()) / VALIDATION_REPORT)
         if study.training.nodes > 1:
             launching_pod(study.training.nodes)
         settings, validation = study.model_dump(mode="json"), validate_study(study)
@@ -30,16 +32,15 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
         identity = digest_of(pipeline, settings, found and found.digest, code_digest())
         with failing(resume_or_start(study.name, pipeline=pipeline, identity=identity)) as run:
             run.log_params(settings)
-            with publishing(run, output_uri) as draft:
+            with publishing(run, folder) as draft:
                 validation_report(study.name, validation).write(draft / VALIDATION_REPORT)
             if not found:
                 heading = f"validation found {counted(len(validation.errors), 'error')}:"
-                whole = Path(output_uri, VALIDATION_REPORT)
-                raise WildtallyError("\n".join([heading, *abridged(validation.errors, whole)]))
+                raise WildtallyError("\n".join([heading, *abridged(validation.errors, page)]))
             note(
                 f"{len(found.images):,} labelled images, {found.images['count'].sum():,.0f} animals"
             )
-            for warning in abridged(found.warnings, Path(output_uri, VALIDATION_REPORT)):
+            for warning in abridged(found.warnings, page):
                 note(warning)
             run.log_params({"data": {"digest": found.digest}})
             found.save(dataset)

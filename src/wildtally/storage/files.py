@@ -13,7 +13,7 @@ from typing import Any
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.places import Place, S3Path
-from wildtally.storage.transfers import for_each, upload
+from wildtally.storage.transfers import for_each, on_disk, upload
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -38,6 +38,11 @@ def whole(target: Place, *, last: str = "") -> Iterator[Path]:
         draft.replace(target)
     finally:
         remove(draft)
+
+
+def copy_file(source: Place, target: Place) -> None:
+    with on_disk(source) as file, whole(target) as draft:
+        shutil.copyfile(file, draft)
 
 
 def remove(path: Place) -> None:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
@@ -105,6 +106,21 @@ class S3Path:
     def files(self) -> Iterator["S3Path"]:
         """At any depth."""
         return self._list()
+
+    def glob(self, pattern: str) -> list["S3Path"]:
+        """Files and folders, from one listing. `pattern` has no ``**``."""
+        parts, fixed = pattern.split("/"), re.split(r"[*?[]", pattern)[0]
+        options = {"Prefix": self.prefix + fixed} | ({} if parts[1:] else {"Delimiter": "/"})
+        found = []
+        for path in self._list(**options):
+            names = path.key.removeprefix(self.prefix).split("/")
+            if len(names) >= len(parts) and all(map(fnmatchcase, names, parts)):
+                found.append([path, *path.parents][len(names) - len(parts)])
+        return list(dict.fromkeys(found))
+
+    def rglob(self, name: str) -> list["S3Path"]:
+        """Files only."""
+        return [file for file in self.files() if fnmatchcase(file.name, name)]
 
     def read_bytes(self) -> bytes:
         return s3.call(self, lambda client: client.get_object(**self.address)["Body"].read())

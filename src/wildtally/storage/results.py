@@ -1,15 +1,17 @@
 """The folder that `count` fills. It is known by its summary, which is written last."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
+from wildtally.storage.drafts import drafting, move_into
 from wildtally.storage.files import read_json, remove, write_json
-from wildtally.storage.leases import lease
+from wildtally.storage.formats import require_known
+from wildtally.storage.leases import shared_lease
 from wildtally.storage.listings import is_file
 from wildtally.storage.outputs import REPORT
 from wildtally.storage.places import Place
@@ -26,7 +28,7 @@ OWN_AREAS = "counted-areas"
 AUDIT = "audit"
 REVIEW = "review"
 _REPLACED = (COUNTS, DETECTIONS, GEOPACKAGE, HEAT_MAPS, OWN_AREAS, DRIFT, REPORT, MODEL_RECORD)
-_DRAFT_PREFIX = ".partial-count-"
+_UNFINISHED = {"format": FORMAT, "complete": False}
 # The files of a folder that has been copied are about this close in time, in any order.
 _COPYING_S = 10
 SHEET_PLAN = "plan.json"
@@ -36,41 +38,54 @@ Found = tuple[Place, dict[str, str]]
 
 
 @contextmanager
-def results_folder(out: Path) -> Iterator[Path]:
+def results_folder(out: Place) -> Iterator[Path]:
     """Give a folder to write in, whose files take the place of an earlier count's at the end."""
-    if not _is_our_summary(out / SUMMARY):
-        for name in (*_REPLACED, SUMMARY):
-            if (out / name).exists():
-                raise WildtallyError(
-                    f"{out / name} is not from an earlier count, and would be overwritten: "
-                    "choose another folder for the results"
-                )
-    elif _was_edited(out / GEOPACKAGE):
+    _require_replaceable(out)
+    with results_lease(out) as confirm, drafting(out / "count") as draft:
+        yield draft
+        # Counting may take hours, in which someone may have corrected the earlier results.
+        _require_replaceable(out)
+        confirm()
+        write_json(out / SUMMARY, _UNFINISHED)
+        for name in _REPLACED:
+            remove(out / name)
+        move_into(out, draft, last=[SUMMARY])
+
+
+def results_lease(folder: Place) -> AbstractContextManager[Callable[[], None]]:
+    return shared_lease("results", str(folder.resolve()), on=folder)
+
+
+def require_whole(folder: Place) -> None:
+    """A folder with no summary of ours passes: its counts came from elsewhere."""
+    if (summary := _our_summary(folder)) == _UNFINISHED:
+        raise WildtallyError(f"the count in {folder} is unfinished: wait for it, or count again")
+    if summary:
+        require_known(folder / SUMMARY, summary["format"], FORMAT)
+
+
+def _require_replaceable(out: Place) -> None:
+    if not (summary := _our_summary(out)):
+        if theirs := {path.name for path in out.glob("*")} & {*_REPLACED, SUMMARY}:
+            raise WildtallyError(
+                f"{out / min(theirs)} is not from an earlier count, and would be overwritten: "
+                "choose another folder for the results"
+            )
+    elif summary != _UNFINISHED and _was_edited(out / GEOPACKAGE):
         raise WildtallyError(
             f"{out / GEOPACKAGE} has changed since it was counted, and may hold corrections: "
             "move or delete it, or choose another folder for the results"
         )
-    out.mkdir(parents=True, exist_ok=True)
-    with lease("results", str(out.resolve())):
-        for abandoned in out.glob(f"{_DRAFT_PREFIX}*"):
-            remove(abandoned)
-        with TemporaryDirectory(dir=out, prefix=_DRAFT_PREFIX) as scratch:
-            draft = Path(scratch)
-            yield draft
-            write_json(out / SUMMARY, {"format": FORMAT, "complete": False})
-            for name in _REPLACED:
-                remove(out / name)
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == SUMMARY):
-                path.replace(out / path.name)
 
 
-def _is_our_summary(path: Path) -> bool:
+def _our_summary(folder: Place) -> dict[str, Any]:
     with suppress(OSError, ValueError, TypeError):
-        return {"format", "complete"} <= set(read_json(path))
-    return False
+        if (summary := dict(read_json(folder / SUMMARY))).keys() >= _UNFINISHED.keys():
+            return summary
+    return {}
 
 
-def _was_edited(path: Path) -> bool:
+def _was_edited(path: Place) -> bool:
     """A GIS saves corrections in place."""
     counted = path.with_name(SUMMARY).stat().st_mtime
     return path.is_file() and path.stat().st_mtime > counted + _COPYING_S

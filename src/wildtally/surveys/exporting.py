@@ -17,8 +17,10 @@ from wildtally.imagery.preview import to_rgb
 from wildtally.labels.formats import read_marks
 from wildtally.labels.tools.projects import WRITERS, Page
 from wildtally.progress import track
-from wildtally.storage.files import whole
+from wildtally.storage.drafts import drafting, move_into
+from wildtally.storage.fetching import at_hand, fetched_ahead
 from wildtally.storage.patterns import resolve
+from wildtally.storage.places import Place, place
 from wildtally.storage.results import DETECTIONS, GEOPACKAGE, REVIEW
 from wildtally.surveys.counts.counted import Counted, open_counted
 
@@ -27,12 +29,12 @@ MAX_DRAWN_PIXELS = 64_000_000
 _JPEG = (".jpg", ".jpeg")
 
 
-def export(folder: str | Path, *, format: str, out: str | Path | None = None) -> dict[str, Any]:
+def export(folder: str | Place, *, format: str, out: str | Place | None = None) -> dict[str, Any]:
     """Write the pictures and detections of a `count` folder for "dotdotgoose" or "label-studio".
 
     The corrected file can be given to a study's `labels`, or to `score`, as it is.
     """
-    folder = Path(folder)
+    folder = place(folder)
     if format not in WRITERS:
         raise WildtallyError(f"the format must be {' or '.join(WRITERS)}, not {format!r}")
     counted = Counted.load(folder)
@@ -40,15 +42,14 @@ def export(folder: str | Path, *, format: str, out: str | Path | None = None) ->
         raise WildtallyError(
             f"{folder} has no {DETECTIONS}: only a detector gives points to export"
         )
-    target = Path(out or folder / REVIEW / format).absolute()
-    if target.exists() and (target.is_file() or any(target.iterdir())):
+    target = place(out or folder / REVIEW / format).absolute()
+    if target.is_file() or any(target.glob("*")):
         raise WildtallyError(f"{target} exists, and may hold corrections: choose another folder")
 
     points = read_marks(folder / DETECTIONS).rows
     points["class"] = points["class"].replace("", SINGLE_CLASS[0])
     classes = sorted({*counted.model.classes, *points["class"]}) or list(SINGLE_CLASS)
-    with whole(target) as draft:
-        draft.mkdir()
+    with drafting(target) as draft:
         pages = list(_pages(counted, points, draft, target.name))
         if not pages:
             raise WildtallyError(
@@ -56,6 +57,7 @@ def export(folder: str | Path, *, format: str, out: str | Path | None = None) ->
                 f"correct {folder / GEOPACKAGE} in QGIS, which reads back as labels too"
             )
         file = WRITERS[format](draft, pages, classes)
+        move_into(target, draft, last=[file.name])
     return {
         "file": str(target / file.name),
         "images": len(pages),
@@ -68,8 +70,9 @@ def export(folder: str | Path, *, format: str, out: str | Path | None = None) ->
 def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str) -> Iterator[Page]:
     found = {resolve(image, counted.folder): own for image, own in points.groupby("image")}
     rows_by_image, taken = counted.images.groupby("image").indices, set[str]()
-    for image, rows in track(rows_by_image.items(), "Exporting", total=len(rows_by_image)):
-        facts, source = counted.inspections[rows[0]].facts, Path(image)
+    fetched = fetched_ahead(rows_by_image.items(), lambda item: item[:1])
+    for image, rows in track(fetched, "Exporting", total=len(rows_by_image)):
+        facts, source = counted.inspections[rows[0]].facts, place(image)
         assert facts is not None
         areas = [counted.inspections[row].area for row in rows]
         area = shapely.union_all(shapely.from_wkt(areas)) if all(areas) else None
@@ -81,7 +84,8 @@ def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str
         picture = folder / (stem + (".jpg" if source.suffix.lower() in _JPEG else ".png"))
 
         if area is None and not counted.images["pan"][rows[0]] and _shows_as_it_is(source, facts):
-            shutil.copyfile(source, picture)
+            with at_hand(source) as photo:
+                shutil.copyfile(photo, picture)
         elif facts.width * facts.height <= MAX_DRAWN_PIXELS:
             _draw(counted, rows[0], area, picture)
         else:
@@ -90,10 +94,10 @@ def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str
         yield Page(image, shown, facts.width, facts.height, found.get(image, points[:0]))
 
 
-def _shows_as_it_is(source: Path, facts: ImageFacts) -> bool:
+def _shows_as_it_is(source: Place, facts: ImageFacts) -> bool:
     if source.suffix.lower() not in _JPEG or facts.orientation != 1 or facts.georeference:
         return False
-    with PIL.Image.open(source) as photo:
+    with at_hand(source) as file, PIL.Image.open(file) as photo:
         return photo.mode == "RGB"
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from wildtally.datasets.validation import validate_study
 from wildtally.evaluation.findings import validation_report
-from wildtally.storage.outputs import default_results
-from wildtally.storage.places import Place, place
+from wildtally.storage.outputs import results_of
+from wildtally.storage.places import Place
 from wildtally.study.loading import load_study
 
 VALIDATION_REPORT = "validation.html"
@@ -18,7 +18,7 @@ def validate(
     """Check a study's images and labels, and write `out`/validation.html."""
     loaded = load_study(study, overrides)
     validation = validate_study(loaded)
-    report = place(out or default_results(loaded.name)) / VALIDATION_REPORT
+    report = results_of("train", loaded.name, out) / VALIDATION_REPORT
     validation_report(loaded.name, validation).write(report)
     dataset = validation.dataset
     return {

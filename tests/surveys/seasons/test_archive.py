@@ -1,5 +1,6 @@
 """An archive as people keep it: half uploaded, damaged, renamed, and oddly named."""
 
+import errno
 import os
 import shutil
 import time
@@ -81,6 +82,25 @@ def test_a_failed_image_makes_the_total_incomplete_until_it_is_replaced(archive,
     photo.write_bytes(sound)
     archive.run()
     assert archive.rows()["2024/cape"]["status"] == "complete"
+
+
+def test_an_image_that_failed_for_a_passing_fault_is_counted_by_the_next_run(
+    archive, inferred, monkeypatch
+):
+    photo, open_photo = first_photo(archive, "2024/cape/b"), Image.open
+
+    def faulty(path, **options):
+        if path == photo:
+            raise OSError(errno.EIO, "Input/output error")
+        return open_photo(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", faulty)
+        assert "Input/output error" in archive.run().problems[0]
+    for recounted in (3, 0):
+        inferred.clear()
+        assert (archive.run().problems, len(inferred)) == ([], recounted)
+    assert len(archive.count_folders()) == 7
 
 
 def test_a_foggy_survey_is_marked_as_drifted(archive):

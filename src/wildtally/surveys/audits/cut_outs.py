@@ -1,10 +1,8 @@
 """Pictures of what a person has to recount. They show nothing of the model's."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,9 @@ from wildtally.imagery.opening import PHOTO_SUFFIXES
 from wildtally.imagery.preview import to_rgb
 from wildtally.progress import track
 from wildtally.storage.digests import digest_of
-from wildtally.storage.files import whole
+from wildtally.storage.fetching import at_hand
+from wildtally.storage.files import copy_file, whole
+from wildtally.storage.places import Place, place
 from wildtally.surveys.audits.units import Unit
 from wildtally.surveys.counts.counted import Counted, open_counted
 
@@ -38,8 +38,8 @@ class Cut:
     unit: Unit
 
     @property
-    def source(self) -> Path:
-        return Path(self.counted.images["image"][self.row])
+    def source(self) -> Place:
+        return place(self.counted.images["image"][self.row])
 
     @property
     def is_whole_image(self) -> bool:
@@ -53,25 +53,25 @@ class Cut:
 
     @property
     def file_name(self) -> str:
-        place = f"-x{tile.col}-y{tile.row}" if (tile := self.unit.tile) else ""
+        corner = f"-x{tile.col}-y{tile.row}" if (tile := self.unit.tile) else ""
         suffix = self.source.suffix if self.is_copy else ".png"
         stem = self.source.stem.encode()[:150].decode(errors="ignore")
-        return f"{stem}{place}-{digest_of(self.unit.key)[:6]}{suffix}"
+        return f"{stem}{corner}-{digest_of(self.unit.key)[:6]}{suffix}"
 
 
-def write_cut_outs(cuts: Sequence[tuple[Cut, Path]]) -> None:
+def write_cut_outs(cuts: Sequence[tuple[Cut, Place]]) -> None:
     by_image = groupby(sorted(cuts, key=lambda pair: pair[0].row), lambda pair: pair[0].row)
     groups = [list(group) for _, group in by_image]
     for group in track(groups, "Cutting out", total=len(groups)):
         first, path = group[0]
         if first.is_copy:
-            with whole(path) as draft:
-                shutil.copyfile(first.source, draft)
+            with at_hand(first.source) as photo:
+                copy_file(photo, path)
         else:
             _draw(group)
 
 
-def _draw(cuts: Sequence[tuple[Cut, Path]]) -> None:
+def _draw(cuts: Sequence[tuple[Cut, Place]]) -> None:
     """Cut-outs of one image."""
     counted, row = cuts[0][0].counted, cuts[0][0].row
     area = shapely.from_wkt(counted.inspections[row].area or None)

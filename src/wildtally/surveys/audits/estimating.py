@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from wildtally.errors import WildtallyError
 from wildtally.labels.marks import places_in
+from wildtally.storage.places import Place, place
 from wildtally.surveys.audits.availability import Availability
 from wildtally.surveys.audits.estimator import Estimator
 from wildtally.surveys.audits.intervals import Interval
@@ -27,11 +27,11 @@ class UnfinishedAuditError(WildtallyError):
 
 
 def audit_estimate(
-    folder: str | Path,
+    folder: str | Place,
     *,
     precision: float = PRECISION,
     availability: tuple[float, float, float] | None = None,
-    audit: str | Path | None = None,
+    audit: str | Place | None = None,
 ) -> dict[str, Any]:
     """The true total of a count folder with its 95% interval: overall, by site and by class.
 
@@ -42,8 +42,8 @@ def audit_estimate(
     if not 0 < precision < 1:
         raise WildtallyError(f"the precision is a share, such as 0.1 for ±10%, not {precision:g}")
     factor = Availability(*availability) if availability else None
-    home = Path(audit or folder)
-    counted, plan = Counted.load(Path(folder)), Plan.load(home)
+    home = place(audit or folder)
+    counted, plan = Counted.load(place(folder)), Plan.load(home)
     if plan is None:
         raise UnfinishedAuditError(f"{home} has no audit: start one with {_planning(home, 30)}")
     notes: list[str] = []
@@ -92,7 +92,7 @@ def audit_estimate(
     return {**estimate, "notes": notes}
 
 
-def finished_estimate(folder: Path, *, audit: Path) -> dict[str, Any] | None:
+def finished_estimate(folder: Place, *, audit: Place) -> dict[str, Any] | None:
     """`audit_estimate`, or None where `audit` holds no finished audit of just these images."""
     try:
         return audit_estimate(folder, audit=audit) if Plan.load(audit) else None
@@ -100,15 +100,15 @@ def finished_estimate(folder: Path, *, audit: Path) -> dict[str, Any] | None:
         return None
 
 
-def _planning(home: Path, n: int) -> str:
+def _planning(home: Place, n: int) -> str:
     """
-    >>> print(_planning(Path("North beach"), 30))
+    >>> print(_planning(place("North beach"), 30))
     `wildtally audit plan 'North beach' -n 30`
     """
     return f"`wildtally audit plan {shlex.quote(str(home))} -n {n}`"
 
 
-def _recounts(home: Path, plan: Plan, classes: tuple[str, ...], notes: list[str]) -> Values:
+def _recounts(home: Place, plan: Plan, classes: tuple[str, ...], notes: list[str]) -> Values:
     sheet = Sheet.read(home, [cut_out.name for cut_out in plan.cut_outs.values()], classes)
     wanted = [plan.cut_outs[key].name for key in plan.drawn_keys()]
     recounts, path = sheet.recounts(), sheet.table.path

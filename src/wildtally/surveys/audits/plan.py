@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from wildtally.errors import WildtallyError
 from wildtally.storage.files import write_text
+from wildtally.storage.formats import Stored
+from wildtally.storage.places import Place
 from wildtally.storage.results import AUDIT
 from wildtally.surveys.audits.sampling import Sample, draw
 from wildtally.surveys.audits.units import Unit
@@ -35,7 +36,7 @@ class CutOut:
     """The digests of the image and of the cut-out, under which a model may have trained on it."""
 
 
-class Plan(BaseModel):
+class Plan(Stored):
     seed: int
     tile_px: int
     model_uri: str
@@ -43,19 +44,17 @@ class Plan(BaseModel):
     n: int = 0
     count_digest: str = ""
     image_keys: list[str] = Field([], description="Of that count's images, in its order.")
-    entries: list[Entry] = []
+    entries: list[Entry] = Field([])
     cut_outs: dict[str, CutOut] = Field({}, description="By unit: drawn now, or ever recounted.")
 
     @classmethod
-    def load(cls, folder: Path) -> Self | None:
+    def load(cls, folder: Place) -> Self | None:
         try:
-            return cls.model_validate_json((folder / PLAN).read_bytes())
+            return cls.read(folder / PLAN, cure="restore it from a copy")
         except FileNotFoundError:
             return None
-        except ValueError:
-            raise WildtallyError(f"{folder / PLAN} is damaged: restore it from a copy") from None
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Place) -> None:
         write_text(folder / PLAN, self.model_dump_json())
 
     def sample(self) -> Sample:

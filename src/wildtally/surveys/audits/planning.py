@@ -1,6 +1,7 @@
 """Drawing an audit's sample, or extending it."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,43 +10,49 @@ import pandas as pd
 from wildtally.datasets.inspection import inspect_images
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
-from wildtally.storage.leases import lease
-from wildtally.storage.results import AUDIT
+from wildtally.storage.places import Place, place
+from wildtally.storage.results import AUDIT, results_lease
 from wildtally.surveys.audits.cut_outs import Cut, write_cut_outs
 from wildtally.surveys.audits.plan import PLAN, CutOut, Entry, Plan
 from wildtally.surveys.audits.sampling import sizes_for
 from wildtally.surveys.audits.sheet import SHEET, Sheet
 from wildtally.surveys.audits.units import TILE_PX, list_units, predict_units
-from wildtally.surveys.counts.counted import Counted, count_columns
+from wildtally.surveys.counts.counted import Counted, count_columns, require_count
 
 CUT_OUTS = Path(AUDIT, "cut-outs")
 _LEAST_TILE_PX = 64
 
 
 def audit_plan(
-    folder: str | Path, *, n: int, seed: int | None = None, tile_px: int | None = None
+    folder: str | Place, *, n: int, seed: int | None = None, tile_px: int | None = None
 ) -> dict[str, Any]:
     """Draw `n` images or tiles of a count folder, and write their recount.csv and cut-outs.
 
     With a larger `n`, an audit that is there is extended to `n` in all. It keeps its recounts.
     """
-    folder = Path(folder).absolute()
+    folder = place(folder).absolute()
     if n < 1:
         raise WildtallyError(f"cannot recount {n} images: 30 is a good start")
     if tile_px is not None and tile_px < _LEAST_TILE_PX:
         raise WildtallyError(f"a tile must be at least {_LEAST_TILE_PX} px across")
-    with lease("results", str(folder.resolve())):
+    require_count(folder)
+    with results_lease(folder) as confirm:
         counted, earlier = Counted.load(folder), Plan.load(folder)
         before = earlier.cut_outs if earlier else {}
-        sheet = Sheet.read(folder, [cut_out.name for cut_out in before.values()], counted.classes)
+        read_sheet = partial(
+            Sheet.read, folder, [cut_out.name for cut_out in before.values()], counted.classes
+        )
+        sheet = read_sheet()
         plan = _draw(counted, _design(counted, earlier, sheet, n, seed, tile_px), n)
 
         drawn, written_in = plan.drawn_keys(), set(sheet.names[sheet.written_in])
         kept = {key: one for key, one in before.items() if key in drawn or one.name in written_in}
         plan.cut_outs = _cut_out(counted, plan, kept)
         names = [plan.cut_outs[key].name for key in drawn]
+        confirm()
         plan.save(folder)
-        sheet.write(names)
+        # Cutting out takes a while, in which someone may have saved more recounts.
+        (sheet := read_sheet()).write(names)
         for file in {one.file for one in before.values()} - {
             o.file for o in plan.cut_outs.values()
         }:
@@ -137,9 +144,8 @@ def _cut_out(counted: Counted, plan: Plan, kept: dict[str, CutOut]) -> dict[str,
     cuts = [Cut(counted, rows[unit.image_key], unit) for unit in units]
     files = [kept[c.unit.key].file if c.unit.key in kept else c.file_name for c in cuts]
     paths = [counted.folder / CUT_OUTS / Path(file).name for file in files]
-    write_cut_outs(
-        [(cut, path) for cut, path in zip(cuts, paths, strict=True) if not path.exists()]
-    )
+    written = set((counted.folder / CUT_OUTS).glob("*"))
+    write_cut_outs([pair for pair in zip(cuts, paths, strict=True) if pair[1] not in written])
 
     catalog = pd.DataFrame({"image": map(str, paths), "pan": "", "mask": "", "labelled_area": ""})
     cut_outs, taken = dict(kept), {one.name for one in kept.values()}

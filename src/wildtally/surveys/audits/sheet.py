@@ -1,9 +1,7 @@
 """recount.csv: the one file of an audit that people edit. No count in it is ever dropped."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,7 +9,8 @@ import pandas as pd
 
 from wildtally.labels.image_names import UNKNOWN, ImageNames
 from wildtally.storage.digests import file_digest
-from wildtally.storage.files import whole
+from wildtally.storage.files import copy_file
+from wildtally.storage.places import Place
 from wildtally.storage.results import AUDIT
 from wildtally.storage.tables import Table, read_table, write_table
 from wildtally.surveys.counts.counted import count_columns
@@ -29,10 +28,10 @@ class Sheet:
     """The plan's name for each row, or "" for a row that is not in the plan."""
 
     @classmethod
-    def read(cls, folder: Path, planned: Sequence[str], classes: tuple[str, ...]) -> Self:
+    def read(cls, folder: Place, planned: Sequence[str], classes: tuple[str, ...]) -> Self:
         path, columns = folder / SHEET, count_columns(classes)
         table = Table(path, pd.DataFrame(columns=["image", "count"], dtype="str"))
-        if path.exists():
+        if path.is_file():
             table = read_table(path, expected=["image", "count"], renames={c: c for c in columns})
             table.require("image", "count")
         absent = {column: "" for column in columns if column not in table.rows}
@@ -72,8 +71,7 @@ class Sheet:
         new = pd.DataFrame({"image": sorted(set(wanted) - set(self.names))}, dtype="str")
         if new.empty and kept.all():
             return
-        if (path := self.table.path).exists() and self.written_in.any():
+        if (path := self.table.path).is_file() and self.written_in.any():
             # A title, or remarks under no heading, would not survive the rewriting.
-            with whole(path.parent / AUDIT / f"earlier-{file_digest(path)[:6]}-{SHEET}") as draft:
-                shutil.copyfile(path, draft)
+            copy_file(path, path.parent / AUDIT / f"earlier-{file_digest(path)[:6]}-{SHEET}")
         write_table(path, pd.concat([self.table.rows[kept], new]))

@@ -13,6 +13,7 @@ from wildtally.imagery.geometry import Window
 from wildtally.progress import track
 from wildtally.storage.digests import digest_of
 from wildtally.storage.results import DETECTIONS
+from wildtally.storage.transfers import on_disk
 from wildtally.surveys.audits.sampling import Values
 from wildtally.surveys.counts.counted import Counted, open_counted
 
@@ -94,7 +95,8 @@ def _read_points(counted: Counted) -> dict[str, Values] | None:
     if not (path := counted.folder / DETECTIONS).is_file():
         return None
     text = {"image": "category", "class": "category"}
-    points = pd.read_csv(path, usecols=["x", "y", *text], dtype=text, keep_default_na=False)
+    with on_disk(path) as file:
+        points = pd.read_csv(file, usecols=["x", "y", *text], dtype=text, keep_default_na=False)
     points["class"] = points["class"].cat.set_categories(counted.classes).cat.codes
     # One scene may have been counted under two masks that overlap.
     by_image = points.drop_duplicates().groupby("image")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -15,21 +14,24 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.image import Image, ImageFiles
 from wildtally.imagery.opening import open_image
 from wildtally.labels.marks import places_in
+from wildtally.storage import listings
 from wildtally.storage.digests import digest_of, file_digest
 from wildtally.storage.patterns import resolve
-from wildtally.storage.results import COUNTS
-from wildtally.storage.tables import read_table
+from wildtally.storage.places import Place
+from wildtally.storage.results import COUNTS, require_whole
+from wildtally.storage.tables import Table, read_table
+from wildtally.surveys.counts.copies import without_copies
 from wildtally.surveys.counts.model_record import ModelRecord
 
 
 @dataclass(frozen=True)
 class Counted:
-    folder: Path
+    folder: Place
     model: ModelRecord
     classes: tuple[str, ...]
     """Empty unless there are several."""
     images: pd.DataFrame
-    """The paths and places of the images that did not fail."""
+    """The paths and places of the images that did not fail, less any copies."""
     predicted: NDArray[np.float64]
     """For each of them, the count and then the count of each class."""
     failures: pd.DataFrame
@@ -37,17 +39,16 @@ class Counted:
     digest: str
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Place) -> Self:
+        listings.forget()
+        require_count(folder)
         path = folder / COUNTS
-        if not path.is_file():
-            raise WildtallyError(
-                f"{folder} has no {COUNTS}: give the folder that `wildtally count --out` wrote"
-            )
         model = ModelRecord.load(folder)
         classes = model.classes if len(model.classes) > 1 else ()
         columns = count_columns(classes)
         table = read_table(path, expected=["image", "count"], renames={c: c for c in columns})
         table.require("image")
+        table = Table(path, without_copies(table.rows))
         predicted = np.column_stack([table.numbers(column) for column in columns])
         ok = np.isfinite(predicted).all(axis=1)
         if not ok.any():
@@ -79,6 +80,14 @@ class Counted:
         keys = pd.Series([digest_of(one.picture, one.area) for one in self.inspections])
         by_path = keys[self.images.sort_values("image", kind="stable").index]
         return [*(keys + "-" + by_path.groupby(by_path).cumcount().astype(str))[keys.index]]
+
+
+def require_count(folder: Place) -> None:
+    require_whole(folder)
+    if not (folder / COUNTS).is_file():
+        raise WildtallyError(
+            f"{folder} has no {COUNTS}: give the folder that `wildtally count --out` wrote"
+        )
 
 
 def count_columns(classes: tuple[str, ...]) -> list[str]:

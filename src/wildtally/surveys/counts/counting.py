@@ -18,8 +18,10 @@ from wildtally.models.bundle import Bundle
 from wildtally.progress import note, track
 from wildtally.storage.files import write_json
 from wildtally.storage.outputs import REPORT
+from wildtally.storage.places import Place, place
 from wildtally.storage.results import COUNTS, FORMAT, HEAT_MAPS, OWN_AREAS, SUMMARY, results_folder
 from wildtally.storage.tables import write_table
+from wildtally.surveys.counts.copies import find_copies, with_copies
 from wildtally.surveys.counts.detections import detection_writer
 from wildtally.surveys.counts.drifted import drifted_regions, write_drifted
 from wildtally.surveys.counts.heat_maps import heat_map_paths, write_overlay
@@ -35,10 +37,10 @@ _CARRIED = (*PLACE_COLUMNS, "pan", "mask")
 
 
 def count(
-    model: str | Path,
-    inputs: str | Path | Sequence[str | Path],
+    model: str | Place,
+    inputs: str | Place | Sequence[str | Place],
     *,
-    out: str | Path,
+    out: str | Place,
     heat_maps: bool = False,
     fp32: bool = False,
 ) -> dict[str, Any]:
@@ -47,17 +49,17 @@ def count(
     An image that cannot be read fails alone: look at the summary's "complete". With `fp32`, the
     model does not count in a faster precision that it was checked in.
     """
-    images = gather_images([inputs] if isinstance(inputs, str | Path) else inputs)
+    images = gather_images([inputs] if isinstance(inputs, str | Place) else inputs)
     with open_model(model) as (bundle, uri):
         return count_images(
-            bundle, images, Path(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
+            bundle, images, place(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
         )
 
 
 def count_images(
     bundle: Bundle,
     images: pd.DataFrame,
-    out: Path,
+    out: Place,
     *,
     model_uri: str,
     heat_maps: bool = False,
@@ -65,34 +67,32 @@ def count_images(
 ) -> dict[str, Any]:
     card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
-    overlaps = find_overlaps(images, card.imagery.open)
+    copies = find_copies(images)
+    overlaps = find_overlaps(images.drop(copies.index), card.imagery.open)
     with results_folder(out) as draft:
         maps: Sequence[Path | None] = [None] * len(images)
         if heat_maps:
             suffix = ".tif" if counter.finds_points else ".jpg"
             maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
         targets = (
-            Target(
-                ImageFiles(row.image, row.pan or None, row.mask or None),
-                area=overlaps[row.Index].own_area if row.Index in overlaps else None,
-                map_path=map_path,
-            )
+            target_of(row, overlaps.get(row.Index), map_path)
             for row, map_path in zip(images.itertuples(), maps, strict=True)
         )
         rows, drifted = [], []
         points = detection_writer(draft, card.classes) if counter.finds_points else nullcontext()
         with points as write_points:
-            for result in track(counter.count(fetched(targets)), "Counting", total=len(images)):
+            results = track(counter.count(fetched(targets)), "Counting", total=len(images))
+            for result, is_copy in zip(results, images.index.isin(copies.index), strict=True):
                 rows.append(count_row(result, card.classes))
                 if isinstance(result, Tally):
-                    drifted += drifted_regions(result)
+                    drifted += [] if is_copy else drifted_regions(result)
                     write_overlay(result, card.imagery)
                     if write_points:
-                        write_points(result)
+                        write_points(result, is_copy)
 
         carried = images[[column for column in _CARRIED if (images[column] != "").any()]]
         counts = pd.DataFrame(rows, images.index, count_columns(card.classes), object).join(carried)
-        counts = _with_overlaps(counts, overlaps, draft)
+        counts = with_copies(_with_overlaps(counts, overlaps, draft), copies)
         write_table(draft / COUNTS, counts)
         summary = {
             **summarise(counts, card.classes),
@@ -112,6 +112,11 @@ def count_images(
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
     return summary
+
+
+def target_of(row: Any, overlap: Overlap | None = None, map_path: Path | None = None) -> Target:
+    files = ImageFiles(row.image, row.pan or None, row.mask or None)
+    return Target(files, area=overlap.own_area if overlap else None, map_path=map_path)
 
 
 def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:

@@ -19,7 +19,10 @@ _AT_A_TIME = 20_000
 
 
 @contextmanager
-def detection_writer(folder: Path, classes: Sequence[str]) -> Iterator[Callable[[Tally], None]]:
+def detection_writer(
+    folder: Path, classes: Sequence[str]
+) -> Iterator[Callable[[Tally, bool], None]]:
+    """A copy's points are in the table, which is by image, but not on the map a second time."""
     from wildtally.surveys.counts.geopackage import geopackage_writer
 
     with (
@@ -27,19 +30,20 @@ def detection_writer(folder: Path, classes: Sequence[str]) -> Iterator[Callable[
         geopackage_writer(folder / GEOPACKAGE) as write_layer,
     ):
 
-        def write(tally: Tally) -> None:
+        def write(tally: Tally, is_copy: bool) -> None:
             assert tally.detections is not None
             rows = np.arange(len(tally.detections))
             for part in np.array_split(rows, 1 + len(rows) // _AT_A_TIME):
-                write_part(tally, tally.detections[part])
+                write_part(tally, tally.detections[part], is_copy)
 
-        def write_part(tally: Tally, found: Detections) -> None:
+        def write_part(tally: Tally, found: Detections, is_copy: bool) -> None:
             image = tally.target.files.image
             placed = np.full((len(found), 4), math.nan)
             if place := tally.facts.georeference:
                 from wildtally.imagery.georeferencing import reproject
 
-                write_layer(image, place, found, classes)
+                if not is_copy:
+                    write_layer(image, place, found, classes)
                 placed[:, :2] = (on_map := place.to_map(found.xy)).round(8)
                 with suppress(ImageError):  # A site's own grid has no longitudes.
                     placed[:, 2:] = reproject(on_map, source=place.crs, target="EPSG:4326").round(8)

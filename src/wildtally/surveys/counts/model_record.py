@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from wildtally.models.bundle import Bundle
 from wildtally.storage.files import read_json, write_json
+from wildtally.storage.places import Place
 from wildtally.storage.results import MODEL_RECORD
 
 
@@ -30,7 +31,7 @@ class ModelRecord(BaseModel):
         )
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Place) -> Self:
         path = folder / MODEL_RECORD
         return cls.model_validate(read_json(path)) if path.is_file() else cls()
 

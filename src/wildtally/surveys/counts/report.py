@@ -15,6 +15,7 @@ from wildtally.inference.drift import FLAGGED_BY_CHANCE
 from wildtally.labels.marks import places_in
 from wildtally.models.card import Imagery
 from wildtally.storage.results import COUNTS, DRIFT
+from wildtally.surveys.counts.copies import copies_text
 from wildtally.surveys.counts.drifted import Drifted
 
 _MOST_LISTED, _MOST_SHOWN = 100, 12
@@ -33,7 +34,8 @@ def count_report(
             Headline(
                 label="Total" if summary["complete"] else "Total (incomplete)",
                 value=total_text(summary["total"]),
-                detail="The model's own count. An audit gives it an interval.",
+                detail="The model's own count. An audit gives it an interval."
+                + f" It leaves out {copies_text(summary['copies'])}." * bool(summary["copies"]),
             ),
             Headline(
                 label="Failed images",

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from wildtally.labels.marks import places_in
+from wildtally.surveys.counts.copies import without_copies
 
 
 def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
@@ -19,6 +20,7 @@ def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     noted = counts[counts["note"] != ""]
     for key, status in [("failures", "failed"), ("warnings", "ok")]:
         summary[key] = noted[noted["status"] == status][["image", "note"]].to_dict("records")
+    counts = without_copies(counts)
     summary["drift"] = {
         "checked": int(counts["drift_share"].notna().sum()),
         "images": counts[counts["drift"] != ""][["image", "drift", "drift_share"]].to_dict(
@@ -29,7 +31,8 @@ def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
 
 
 def _totals(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    counted = counts[counts["status"] == "ok"]
+    distinct, failed = without_copies(counts), int((counts["status"] != "ok").sum())
+    counted = distinct[distinct["status"] == "ok"]
 
     def total(column: str) -> float | None:
         """Where nothing could be counted there is no total, which is not a total of zero."""
@@ -39,10 +42,11 @@ def _totals(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     by_class = {name: total(f"count_{name}") for name in classes} if len(classes) > 1 else None
     return {
         "total": total("count"),
-        "complete": len(counted) == len(counts),
+        "complete": not failed,
         "images": len(counts),
-        "failed": len(counts) - len(counted),
-        "flagged": int((counts["drift"] != "").sum()),
+        "failed": failed,
+        "copies": len(counts) - len(distinct),
+        "flagged": int((distinct["drift"] != "").sum()),
         **({"by_class": by_class} if by_class else {}),
         "surveyed_m2": total("surveyed_m2"),
     }

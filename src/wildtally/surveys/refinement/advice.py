@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from wildtally.evaluation.wording import counted
+from wildtally.storage.places import Place
 from wildtally.study.settings import Study
 from wildtally.surveys.audits.sheet import SHEET
 from wildtally.surveys.refinement.rounds import Standing
@@ -44,6 +45,6 @@ def _next(standing: Standing, study: Study) -> str:
     return f"{work}{''.join(strays)} Then run this command again."
 
 
-def _copies(folder: Path) -> list[Path]:
+def _copies(folder: Place) -> list[Place]:
     """Spreadsheets like to save under another ending, and downloads under another name."""
-    return sorted(set(folder.glob(f"{Path(SHEET).stem}*")) - {folder / SHEET})
+    return sorted({*folder.glob(f"{Path(SHEET).stem}*")} - {folder / SHEET}, key=str)

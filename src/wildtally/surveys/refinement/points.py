@@ -10,6 +10,7 @@ from wildtally.labels.formats import TOOL_SUFFIXES
 from wildtally.labels.reading import LabelledImage, is_sidecar, read_labels
 from wildtally.labels.vectors import VECTOR_SUFFIXES
 from wildtally.progress import note
+from wildtally.storage.places import Place
 from wildtally.storage.sheets import EXCEL_SUFFIXES
 from wildtally.study.label_source import LabelSource
 from wildtally.surveys.audits.sheet import SHEET
@@ -19,7 +20,7 @@ from wildtally.surveys.refinement.pool import Pool
 _SUFFIXES = {".csv", ".tsv", *EXCEL_SUFFIXES, *TOOL_SUFFIXES, *VECTOR_SUFFIXES}
 
 
-def read_points(folder: Path, plan: Plan, pool: Pool) -> dict[str, tuple[Point, ...]]:
+def read_points(folder: Place, plan: Plan, pool: Pool) -> dict[str, tuple[Point, ...]]:
     """By picture's name, from every label file in or under the sheet's folder."""
     paths = pool.images.drop_duplicates("picture").set_index("picture")["image"]
     pictures = [
@@ -47,16 +48,17 @@ def read_points(folder: Path, plan: Plan, pool: Pool) -> dict[str, tuple[Point, 
     return points
 
 
-def _label_files(folder: Path) -> list[Path]:
+def _label_files(folder: Place) -> list[Place]:
+    found: list[Place] = [*folder.rglob("[!.]*")]
     return [
         path
-        for path in sorted(folder.rglob("[!.]*"))
+        for path in sorted(found, key=str)
         if path.suffix.lower() in _SUFFIXES and not is_sidecar(path)
         if path.name != PLAN and path.stem.lower() != Path(SHEET).stem
     ]
 
 
-def _as_study_classes(kinds: pd.Series, pool: Pool, path: Path) -> pd.Series:
+def _as_study_classes(kinds: pd.Series, pool: Pool, path: Place) -> pd.Series:
     """Tools insist on a name for the class, even where the study has none."""
     known = pool.classes
     if not known:

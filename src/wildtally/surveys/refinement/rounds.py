@@ -1,24 +1,26 @@
 """Where refinement stands, and its next move. The sheets and recounts are all of its state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.recounts import read_recounts, recounts_folder
+from wildtally.datasets.recounts import add_recounts, read_recounts, recounts_folder
 from wildtally.datasets.splitting import split_dataset
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.wording import counted
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
-from wildtally.storage.leases import lease
+from wildtally.storage.drafts import drafting, move_into
+from wildtally.storage.leases import shared_lease
+from wildtally.storage.places import Place
 from wildtally.study.settings import Study
+from wildtally.surveys.audits.sheet import SHEET
 from wildtally.surveys.refinement.drawing import Drawing
-from wildtally.surveys.refinement.plans import Draw, next_folder, read_plans, stand_ins
+from wildtally.surveys.refinement.plans import PLAN, Draw, next_folder, read_plans, stand_ins
 from wildtally.surveys.refinement.pool import Pool
 from wildtally.surveys.refinement.sheets import write_sheet
-from wildtally.surveys.refinement.taking import take_back
+from wildtally.surveys.refinement.taking import new_recounts
 
 Champion = tuple[Bundle, str]
 """With its URI."""
@@ -27,7 +29,7 @@ Champion = tuple[Bundle, str]
 @dataclass(frozen=True)
 class Standing:
     move: Literal["recount", "train", "none"]
-    blank_rows: dict[Path, int]
+    blank_rows: dict[Place, int]
     """For each sheet that is waited for."""
     recounted: int
     unusable: int
@@ -46,8 +48,9 @@ def advance(
 
     `partial` goes on although rows are blank. `trained` says that this round's training is done.
     """
-    with lease("recounts", str(recounts_folder(study))):
-        work = _Work(study, ledger)
+    folder = recounts_folder(study)
+    with shared_lease("recounts", str(folder), on=folder) as confirm:
+        work = _Work(study, ledger, confirm)
         if not work.plans and not work.recounts and work.pool.unverified().empty:
             raise WildtallyError(
                 f"{study.images} has no unverified counts to refine: give it a column `verified`, "
@@ -73,10 +76,12 @@ def advance(
 
 
 class _Work:
-    def __init__(self, study: Study, ledger: Ledger) -> None:
-        self.folder = recounts_folder(study)
+    def __init__(self, study: Study, ledger: Ledger, confirm_lease: Callable[[], None]) -> None:
+        self.folder, self._confirm_lease = recounts_folder(study), confirm_lease
         self.plans, self.pool = read_plans(self.folder), Pool.read(study)
-        if news := take_back(self.plans, self.pool):
+        if news := new_recounts(self.plans, self.pool):
+            confirm_lease()
+            add_recounts(study, news)
             note(f"Took back {counted(len(news), 'row')}")
             self.pool = Pool.read(study)
         self.recounts, self._ledger = read_recounts(study), ledger
@@ -85,10 +90,10 @@ class _Work:
     def round_number(self) -> int:
         return max((plan.round for plan in self.plans.values()), default=0)
 
-    def _latest(self) -> list[Path]:
+    def _latest(self) -> list[Place]:
         return [folder for folder, plan in self.plans.items() if plan.round == self.round_number]
 
-    def blank_rows(self) -> dict[Path, int]:
+    def blank_rows(self) -> dict[Place, int]:
         """An image that has left the pool since, by being verified or removed, is not awaited."""
         awaited = set(self.pool.unverified(without=self.recounts.keys())["picture"])
         blank = {
@@ -119,7 +124,11 @@ class _Work:
     def write(self, draws: Sequence[Draw], *, round_number: int) -> None:
         for draw in draws:
             folder = next_folder(self.folder, draw.kind, self.recounts)
-            self.plans[folder] = write_sheet(folder, draw, self.pool, round_number=round_number)
+            with drafting(folder) as draft:
+                plan = write_sheet(draft, folder.name, draw, self.pool, round_number=round_number)
+                self._confirm_lease()
+                move_into(folder, draft, last=[SHEET, PLAN])
+            self.plans[folder] = plan
 
     def standing(self, move: Literal["recount", "train", "none"]) -> Standing:
         unusable = sum(recount.count is None for recount in self.recounts.values())

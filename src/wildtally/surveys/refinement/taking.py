@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pandas as pd
 
 from wildtally.datasets.expectations import MAX_COUNT
-from wildtally.datasets.recounts import Recount, add_recounts, read_recounts
+from wildtally.datasets.recounts import Recount, read_recounts
 from wildtally.errors import WildtallyError
 from wildtally.storage.numbers import BLANKS
+from wildtally.storage.places import Place
 from wildtally.storage.tables import Table
 from wildtally.surveys.audits.sheet import Sheet
 from wildtally.surveys.refinement.plans import Plan
@@ -22,8 +22,8 @@ _YES = ("x", "yes", "y", "true", "1", "1.0", "unusable", "✓")
 _NO = (*BLANKS, "no", "n", "false", "0", "0.0", "-")
 
 
-def take_back(plans: Mapping[Path, Plan], pool: Pool) -> list[Recount]:
-    """Record, and return, the recounts that are new or corrected."""
+def new_recounts(plans: Mapping[Place, Plan], pool: Pool) -> list[Recount]:
+    """Those in the sheets that have not been recorded, or have been corrected since."""
     found = {
         recount.picture: recount
         for folder, plan in plans.items()
@@ -31,17 +31,14 @@ def take_back(plans: Mapping[Path, Plan], pool: Pool) -> list[Recount]:
     }
     known = read_recounts(pool.study)
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    news = [
+    return [
         recount.model_copy(update={"taken": now})
         for picture, recount in found.items()
         if picture not in known or known[picture].model_copy(update={"taken": ""}) != recount
     ]
-    if news:
-        add_recounts(pool.study, news)
-    return news
 
 
-def read_sheet(folder: Path, plan: Plan, pool: Pool) -> Iterator[Recount]:
+def read_sheet(folder: Place, plan: Plan, pool: Pool) -> Iterator[Recount]:
     sheet = Sheet.read(folder, plan.names, ())
     table = Table(sheet.table.path, sheet.table.rows.reindex(columns=COLUMNS, fill_value=""))
     unusable = _unusable(table)

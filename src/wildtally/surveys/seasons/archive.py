@@ -1,12 +1,12 @@
 """The surveys that a study's `surveys` names."""
 
 import re
-from pathlib import Path
+from posixpath import dirname
 from typing import NamedTuple
 
 import pandas as pd
 
-from wildtally.datasets.catalog import list_images
+from wildtally.datasets.catalog import TABLE_SUFFIXES, list_images
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.wording import named
 from wildtally.labels.marks import PLACE_COLUMNS
@@ -37,7 +37,7 @@ def list_surveys(study: Study, *, season: str = "") -> dict[Place, pd.DataFrame]
     """The image table of each survey of every season. `season` must be among them."""
     if not (source := study.surveys):
         raise WildtallyError(f"the study does not say what to count: add a line like {_EXAMPLE}")
-    is_table = Path(source).is_file()
+    is_table = source.lower().endswith(TABLE_SUFFIXES)
     if unknown := set(re.findall(r"\{(\w+)\}", "" if is_table else source)) - {*PLACE_COLUMNS}:
         raise WildtallyError(
             f"`surveys` has {{{min(unknown)}}}: it takes {{season}}, {{site}} and {{survey}}, "
@@ -70,7 +70,7 @@ def _require_places(images: pd.DataFrame, *, is_table: bool) -> None:
                 f"{unnamed['origin'].iloc[0]} has no survey, though other rows of {named(site)} "
                 f"in {season} do"
             )
-        folders = sorted({str(Path(image).parent) for image in unnamed["image"]})
+        folders = sorted({dirname(image) for image in unnamed["image"]})
         if len(folders) > 1 and not is_table:
             raise WildtallyError(
                 f"{folders[0]} and {folders[1]} would be added up as one survey. If they are sites "

@@ -3,13 +3,13 @@
 import csv
 from collections.abc import Mapping
 from pathlib import Path
-from shutil import copyfile, copytree
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wildtally.storage.files import read_json, write_json
+from wildtally.storage import places
+from wildtally.storage.files import copy_file, read_json, write_json
 from wildtally.storage.outputs import REPORT
 from wildtally.storage.results import (
     COUNTS,
@@ -21,8 +21,9 @@ from wildtally.storage.results import (
     SUMMARY,
 )
 from wildtally.storage.tables import read_table, write_table
+from wildtally.storage.transfers import on_disk
+from wildtally.surveys.counts.contents import PATH_COLUMNS
 from wildtally.surveys.seasons.archive import Place
-from wildtally.surveys.seasons.contents import PATH_COLUMNS
 
 _FILES = "files.json"
 
@@ -31,7 +32,7 @@ def record_files(folder: Path, images: pd.DataFrame) -> None:
     write_json(folder / _FILES, images.set_index("content")[PATH_COLUMNS].to_dict("index"))
 
 
-def copy_counts(earlier: Path, draft: Path, images: pd.DataFrame, place: Place) -> None:
+def copy_counts(earlier: places.Place, draft: Path, images: pd.DataFrame, place: Place) -> None:
     """An audit stays where it was planned, and is found there."""
     before = read_json(earlier / _FILES)
     moves = {
@@ -42,7 +43,7 @@ def copy_counts(earlier: Path, draft: Path, images: pd.DataFrame, place: Place) 
     names = {column: name for column, name in place._asdict().items() if name}
 
     counts = read_table(earlier / COUNTS, expected=["image", "count"]).rows
-    with (earlier / COUNTS).open(encoding="utf-8") as file:
+    with on_disk(earlier / COUNTS) as table, table.open(encoding="utf-8") as file:
         counts.columns = next(csv.reader(file))  # Classes keep their spelling.
     counts = counts.drop(columns=list(Place._fields), errors="ignore")
     moved = pd.DataFrame(_moved(counts.to_dict("records"), moves))
@@ -52,12 +53,13 @@ def copy_counts(earlier: Path, draft: Path, images: pd.DataFrame, place: Place) 
     totals = {key: it for key, it in summary["by_survey"][0].items() if key not in Place._fields}
     write_json(draft / SUMMARY, {**summary, "by_survey": [{**names, **totals}]})
     for name in (MODEL_RECORD, REPORT):
-        copyfile(earlier / name, draft / name)
-    if (earlier / OWN_AREAS).exists():
-        copytree(earlier / OWN_AREAS, draft / OWN_AREAS)
+        copy_file(earlier / name, draft / name)
+    for area in (earlier / OWN_AREAS).glob("*"):
+        copy_file(area, draft / OWN_AREAS / area.name)
     for name, copy in [(DETECTIONS, _copy_table), (DRIFT, _copy_table), (GEOPACKAGE, _copy_layers)]:
-        if (earlier / name).exists():
-            copy(earlier / name, draft / name, moves)
+        if (earlier / name).is_file():
+            with on_disk(earlier / name) as source:
+                copy(source, draft / name, moves)
 
 
 def _moved(value: Any, moves: Mapping[str, str]) -> Any:

@@ -1,18 +1,19 @@
 """What one run of `season` has fixed: a model, and the surveys as it found them."""
 
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
 from wildtally.models.bundle import Bundle
-from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage import places
+from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
+from wildtally.storage.formats import Stored
 from wildtally.study.season import Combine
 from wildtally.surveys.seasons.archive import Place
+from wildtally.surveys.seasons.counting_code import counting_digest
 
 PLAN = "plan.json"
-_COUNTING_CODE = ("imagery", "models", "inference", "surveys")
 
 
 class FixedModel(BaseModel):
@@ -29,7 +30,7 @@ class FixedModel(BaseModel):
             digest=(digest := bundle.digest()),
             data_digest=bundle.card.data_digest,
             classes=bundle.card.classes,
-            key=digest_of(digest, code_digest(*_COUNTING_CODE)),
+            key=digest_of(digest, counting_digest()),
         )
 
 
@@ -47,7 +48,7 @@ class Retraining(BaseModel):
     reason: str = ""
 
 
-class Plan(BaseModel):
+class Plan(Stored):
     study: str
     made_at: float = Field(description="When the model was fixed, in seconds since 1970.")
     model: FixedModel
@@ -55,13 +56,13 @@ class Plan(BaseModel):
     season: str = Field(description="The only season to count; blank for all.")
     retraining: Retraining
     surveys: list[Survey]
-    shards: list[list[int]] = Field(description="The surveys that have no count yet, by position.")
+    shards: list[list[int]] = Field(description="The surveys that lack a full count, by position.")
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls.model_validate_json((folder / PLAN).read_bytes())
+    def load(cls, folder: places.Place) -> Self:
+        return cls.read(folder / PLAN, cure="delete it, and run `season` again")
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: places.Place) -> None:
         write_text(folder / PLAN, self.model_dump_json())
 
     def filled_from(self, earlier: Self) -> Self:

@@ -9,11 +9,12 @@ import pandas as pd
 
 from wildtally.imagery.opening import PHOTO_SUFFIXES, RASTER_SUFFIXES
 from wildtally.models.bundle import Bundle
+from wildtally.storage import places
 from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.uploads import Uploads
 from wildtally.study.settings import Study
+from wildtally.surveys.counts.contents import PATH_COLUMNS, contents_of, files_of
 from wildtally.surveys.seasons.archive import Place, list_surveys
-from wildtally.surveys.seasons.contents import PATH_COLUMNS, contents_of, files_of
 from wildtally.surveys.seasons.plan import FixedModel, Plan, Retraining, Survey
 from wildtally.surveys.seasons.shelf import Shelf
 
@@ -36,13 +37,14 @@ def plan_season(
     uploads = Uploads(
         quiet_minutes=study.season.quiet_minutes, suffixes=PHOTO_SUFFIXES + RASTER_SUFFIXES
     )
+    shelf.read_summaries(model)
     surveys, sizes = [], {}
     with DigestMemo() as memo:
         for index, (place, images) in enumerate(list_surveys(study, season=season).items()):
             files = files_of(images)
             present = [file for file in files if file.is_file()]
             # A table often arrives before the files that it names.
-            table = [Path(study.surveys or "")] * (len(present) < len(files))
+            table = [places.place(study.surveys or "")] * (len(present) < len(files))
             waiting = uploads.why_unsettled([*files, *table])
             is_wanted = season in ("", place.season)
             survey = Survey(place=place, images=len(images), waiting=waiting)
@@ -51,7 +53,9 @@ def plan_season(
                 # Files that were only touched or copied again are not an upload.
                 survey.waiting = "" if shelf.counts_of_same_files(survey) else waiting
             surveys.append(survey)
-            if is_wanted and not survey.waiting and not shelf.counts(survey, model).exists():
+            counts = shelf.counts(survey, model)
+            is_done = counts and shelf.summary(counts)["complete"]
+            if is_wanted and not survey.waiting and not is_done:
                 images.to_parquet(images_path(folder, index))
                 sizes[index] = sum(file.stat().st_size for file in present)
     plan = Plan(

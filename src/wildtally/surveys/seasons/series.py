@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from wildtally.storage.digests import DigestMemo
 from wildtally.storage.outputs import REPORT
 from wildtally.surveys.seasons.gathering import same_files_total, survey_total
 from wildtally.surveys.seasons.plan import Plan
@@ -31,15 +32,17 @@ class Series:
 
     @classmethod
     def gather(cls, plan: Plan, shelf: Shelf) -> Self:
-        surveys = [survey_total(survey, plan, shelf) for survey in plan.surveys]
-        others = [one for one in shelf.published_plans() if one.model.digest != plan.model.digest]
+        shelf.read_summaries()
+        with DigestMemo() as memo:
+            surveys = [survey_total(survey, plan, shelf, memo) for survey in plan.surveys]
+        others = [one for one in shelf.published_plans if one.model.digest != plan.model.digest]
         others.sort(key=lambda other: -other.made_at)
         return cls(
             plan,
             surveys,
             site_totals(surveys, plan.combine),
             [_compare(plan, surveys, other, shelf) for other in others],
-            [folder.relative_to(shelf.root).as_posix() for folder in shelf.lost(plan.surveys)],
+            [shelf.name_of(folder) for folder in shelf.lost(plan.surveys)],
         )
 
     @property
@@ -129,7 +132,7 @@ def _compare(plan: Plan, totals: list[Total], other: Plan, shelf: Shelf) -> Comp
     ]
     return Comparison(
         other.model.uri,
-        shelf.series(other.model).relative_to(shelf.root).as_posix(),
+        shelf.name_of(shelf.series(other.model)),
         len(pairs),
         other_total=sum(theirs for theirs, _ in pairs),
         total=sum(ours for _, ours in pairs),

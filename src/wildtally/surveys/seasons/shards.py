@@ -1,40 +1,57 @@
 """Counting a shard: each of its surveys becomes a count folder, once."""
 
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from wildtally.inference.counter import Tally, fetched
+from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.progress import concerning, note
-from wildtally.storage.cache import make_if_missing
+from wildtally.storage import listings
 from wildtally.storage.digests import DigestMemo
-from wildtally.storage.leases import lease
-from wildtally.surveys.counts.counting import count_images
-from wildtally.surveys.seasons.contents import contents_of
+from wildtally.storage.drafts import drafting, move_into
+from wildtally.storage.leases import shared_lease
+from wildtally.storage.places import Place
+from wildtally.storage.results import SUMMARY
+from wildtally.surveys.counts.contents import contents_of
+from wildtally.surveys.counts.counting import count_images, target_of
 from wildtally.surveys.seasons.moving import copy_counts, record_files
 from wildtally.surveys.seasons.plan import FixedModel, Plan, Survey
 from wildtally.surveys.seasons.planning import MODEL, images_path
 from wildtally.surveys.seasons.shelf import Shelf
 
 
-class _ChangedError(Exception):
-    """The files are no longer those that the count would be kept under."""
-
-
-def count_shard(planned: Path, shard: int, root: Path) -> None:
+def count_shard(planned: Path, shard: int, root: Place) -> None:
     plan, bundle = Plan.load(planned), Bundle.load(planned / MODEL)
     for index in plan.shards[shard]:
-        survey, shelf = plan.surveys[index], Shelf(root)
+        survey = plan.surveys[index]
         images = pd.read_parquet(images_path(planned, index))
-        folder = shelf.counts(survey, plan.model)
         with (
             concerning(str(survey.place)),
-            lease("survey", survey.content, plan.model.key),
-            suppress(_ChangedError),
+            shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
         ):
-            make_if_missing(folder, partial(_count, survey, images, plan.model, bundle, shelf))
+            listings.forget()
+            shelf = Shelf(root)
+            earlier = shelf.counts(survey, plan.model)
+            if earlier and not _would_gain(images, bundle, shelf.summary(earlier)["failures"]):
+                continue
+            with drafting(folder := shelf.new_counts(survey, plan.model)) as draft:
+                if _count(survey, images, plan.model, bundle, shelf, draft):
+                    record_files(draft, images)
+                    confirm()
+                    move_into(folder, draft, last=[SUMMARY])
+
+
+def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, str]]) -> bool:
+    """Whether an image that failed can be counted now, as after a disk's passing fault."""
+    if not failures:
+        return False
+    failed = images[images["image"].isin([failure["image"] for failure in failures])]
+    results = load_counter(bundle).count(fetched(map(target_of, failed.itertuples())))
+    gains = any(isinstance(result, Tally) for result in results)
+    note("an image that failed can be read now" if gains else "the images that failed still do")
+    return gains
 
 
 def _count(
@@ -44,15 +61,16 @@ def _count(
     bundle: Bundle,
     shelf: Shelf,
     draft: Path,
-) -> None:
-    if earlier := shelf.counts_of_same_files(survey, model):
-        copy_counts(earlier[0], draft, images, survey.place)
+) -> bool:
+    """False if the files are no longer those that the count would be kept under."""
+    if earlier := shelf.complete_counts(survey, model):
+        copy_counts(earlier, draft, images, survey.place)
         note("these files were counted before, under another name")
-    else:
-        summary = count_images(bundle, images, draft, model_uri=model.uri)
-        with DigestMemo() as memo:
-            if contents_of(images, memo) != images["content"].tolist():
-                note("its files changed while they were counted, so it waits for the next run")
-                raise _ChangedError
-        note(f"{summary['images'] - summary['failed']:,} of {summary['images']:,} images counted")
-    record_files(draft, images)
+        return True
+    summary = count_images(bundle, images, draft, model_uri=model.uri)
+    with DigestMemo() as memo:
+        if contents_of(images, memo) != images["content"].tolist():
+            note("its files changed while they were counted, so it waits for the next run")
+            return False
+    note(f"{summary['images'] - summary['failed']:,} of {summary['images']:,} images counted")
+    return True

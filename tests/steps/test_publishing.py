@@ -1,0 +1,66 @@
+"""Where steps put their results."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.faults import first
+from wildtally.errors import StoreError
+from wildtally.kubeflow.pods import POD_FIELDS
+from wildtally.models.bundle import Bundle
+from wildtally.steps.gate import copy_model
+from wildtally.steps.publishing import output_folder, output_of, publishing
+from wildtally.steps.refine import recount
+from wildtally.steps.season import open_season
+from wildtally.steps.validate import validate
+from wildtally.storage.transfers import on_disk
+from wildtally.tracking.runs import Run
+
+STORED = Path(__file__).parents[1] / "stored/format-1"
+
+
+def test_a_blank_output_is_the_pipelines_folder_in_the_store(s3, monkeypatch):
+    assert output_folder("train", "seals", "") is None
+    monkeypatch.setenv("WILDTALLY_STORE", str(s3))
+    run = Run.start("seals", pipeline="refine")
+    with publishing(run, output_of(run, "seals", "")) as draft:
+        (draft / "metrics.json").write_text("{}")
+    assert (s3 / "runs/seals/refine/metrics.json").read_bytes() == b"{}"
+    assert output_folder("train", "seals", "") == s3 / "runs/seals"
+
+
+@pytest.mark.parametrize(
+    ("step", "arguments", "message"),
+    [
+        (validate, ["/tmp/out", "train", Path("unused")], "`output_uri` is /tmp/out"),
+        (open_season, ["out", ""], "`output_uri` is out"),
+        (lambda *given: recount(*given, partial=False, trained=False), [""], "refinement.folder"),
+    ],
+)
+def test_a_pod_refuses_at_the_start_to_keep_results_on_its_own_disk(
+    step, arguments, message, s3, tmp_path, monkeypatch, capsys
+):
+    (study := tmp_path / "study.yaml").write_text("name: seals\ntask: regression\nimages: a.csv")
+    shared = {"WILDTALLY_STORE": str(s3), "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/runs.db"}
+    for name, value in {**dict.fromkeys(POD_FIELDS, "a"), **shared}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit):
+        step(str(study), "", *arguments)
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "runs.db").exists()
+
+
+def test_a_model_that_was_cut_short_is_replaced_and_a_strangers_folder_is_not(
+    s3, s3_proxy, monkeypatch
+):
+    bundle = Bundle.load(STORED / "regression")
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+    s3_proxy.refuses = first(1, "PUT", "model.json")
+    with pytest.raises(StoreError):
+        copy_model(bundle, s3 / "ours")
+    (s3 / "theirs/model/notes.txt").write_bytes(b"mine")
+    for results in ("ours", "theirs"):
+        copy_model(bundle, s3 / results)
+    with on_disk(s3 / "ours/model") as copy:
+        assert Bundle.load(copy).digest() == bundle.digest()
+    assert [file.name for file in (s3 / "theirs/model").files()] == ["notes.txt"]

@@ -1,0 +1,187 @@
+"""An archive and a shelf in S3, reached by steps that each have an empty workspace."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pandas as pd
+import pytest
+
+from tests.faults import first
+from wildtally import audit_plan
+from wildtally.errors import StoreError
+from wildtally.models.bundle import Bundle
+from wildtally.storage import s3 as calls
+from wildtally.storage.files import copy_file, read_json, remove
+from wildtally.storage.tables import read_table, write_table
+from wildtally.storage.transfers import upload
+from wildtally.study.loading import load_study
+from wildtally.surveys.counts.counting import count as count_files
+from wildtally.surveys.seasons import shards
+from wildtally.surveys.seasons.plan import Plan, Retraining
+from wildtally.surveys.seasons.planning import plan_season
+from wildtally.surveys.seasons.publishing import publish
+from wildtally.surveys.seasons.shelf import Shelf
+
+STORED = Path(__file__).parents[2] / "stored/format-1"
+PHOTOS = sorted(STORED.glob("photos/*"))
+FLIGHTS = {"2024/île #1/a": PHOTOS[:2], "2025/île #1/a": PHOTOS[1:]}
+
+
+class Cluster:
+    def __init__(self, s3, scratch, monkeypatch):
+        self.root, self.out, self._scratch, self._patch = s3, s3 / "out", scratch, monkeypatch
+        self.bundle = Bundle.load(STORED / "detection")
+        monkeypatch.setenv("WILDTALLY_STORE", str(s3 / "store"))
+        (s3 / "study.yaml").write_bytes(
+            b"name: seals\ntask: regression\nimages: none.csv\nseason: {quiet_minutes: 0}\n"
+            b'surveys: "archive/{season}/{site}/{survey}/*.jpg"\n'
+        )
+        for flight, photos in FLIGHTS.items():
+            for photo in photos:
+                upload(photo, s3 / "archive" / flight / photo.name)
+
+    def new_pod(self):
+        self._patch.setenv("WILDTALLY_HOME", home := mkdtemp(dir=self._scratch))
+        return Path(home)
+
+    def plan(self, *overrides):
+        self.new_pod()
+        Shelf(self.out).claim()
+        planned, study = self.new_pod() / "plan", load_study(self.root / "study.yaml", overrides)
+        fixed = (self.bundle, "models:/seals/1", Shelf(self.out), planned)
+        plan_season(study, *fixed, season="", retraining=Retraining())
+        return planned
+
+    def finish(self, planned):
+        for shard in range(len(Plan.load(planned).shards)):
+            self.new_pod()
+            shards.count_shard(planned, shard, self.out)
+        return self.publish(planned)
+
+    def publish(self, planned):
+        return publish(Plan.load(planned), self.out, self.new_pod() / "draft", run_id="run")
+
+    def run(self, *overrides):
+        return self.finish(self.plan(*overrides))
+
+
+@pytest.fixture
+def cluster(s3, s3_proxy, tmp_path, monkeypatch):
+    # The chart has tests of its own, and would take most of the time here.
+    monkeypatch.setattr("wildtally.surveys.seasons.report.trend_figures", lambda _: [])
+    return Cluster(s3, tmp_path, monkeypatch)
+
+
+def totals(series):
+    return [(survey.status, survey.total) for survey in series.surveys]
+
+
+@pytest.fixture(scope="module")
+def from_disk(tmp_path_factory):
+    out = tmp_path_factory.mktemp("counts")
+    found = (count_files(STORED / "detection", photos, out=out) for photos in FLIGHTS.values())
+    return [("complete", summary["total"]) for summary in found]
+
+
+def test_the_totals_are_those_from_a_disk_through_lost_requests(
+    cluster, s3_proxy, from_disk, monkeypatch
+):
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "30")
+    s3_proxy.refuses, s3_proxy.loses_reply = first(3, "GET", ".jpg"), first(2, "PUT", "mary.json")
+    assert totals(cluster.run()) == from_disk
+    published = read_json(cluster.out / "metrics.json")["surveys"]
+    assert [(row["status"], row["total"]) for row in published] == from_disk
+
+
+def test_with_nothing_new_no_photo_or_detection_is_fetched_even_for_an_audit(cluster, s3_proxy):
+    folder = cluster.out / cluster.run().surveys[0].counts
+    audit_plan(folder, n=2)
+    sheet = read_table(folder / "recount.csv", expected=["image"]).rows
+    for recount in (7, 8):
+        write_table(folder / "recount.csv", sheet.assign(count=recount))
+        assert cluster.run().surveys[0].audited.total == 2 * recount
+    s3_proxy.requests.clear()
+    planned = cluster.plan()
+    assert (Plan.load(planned).shards, cluster.finish(planned).surveys[0].audited.total) == ([], 16)
+    fetched = [path for method, path in s3_proxy.requests if method == "GET"]
+    assert not [path for path in fetched if path.endswith((".jpg", ".csv", ".html"))]
+
+
+def test_a_count_that_is_cut_short_is_not_published_and_a_rerun_takes_up_only_that(
+    cluster, s3_proxy, from_disk, inferred, monkeypatch
+):
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+    planned = cluster.plan("season.shards=2")
+    s3_proxy.refuses = lambda method, path: method == "PUT" and path.endswith("detections.csv")
+    with pytest.raises(StoreError):
+        shards.count_shard(planned, 0, cluster.out)
+    s3_proxy.refuses = first(0, "")
+    shards.count_shard(planned, 1, cluster.out)
+    statuses = sorted(survey.status for survey in cluster.publish(planned).surveys)
+    assert statuses == ["complete", "not counted"]
+    inferred.clear()
+    assert (totals(cluster.run()), len(inferred)) == (from_disk, 2)
+
+
+def test_a_store_that_stays_away_fails_the_shard_and_no_photo(
+    cluster, s3_proxy, from_disk, monkeypatch
+):
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+    planned = cluster.plan()
+    s3_proxy.refuses = lambda _, path: path.endswith(".jpg")
+    with pytest.raises(StoreError):
+        cluster.finish(planned)
+    assert list(cluster.out.glob("counts/*")) == []
+
+
+def test_two_seasons_at_once_count_each_survey_once(cluster, from_disk, inferred):
+    plans = [cluster.plan("season.shards=1") for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(map(totals, pool.map(cluster.finish, plans))) == [from_disk] * 2
+    assert len(inferred) == 4
+
+
+def test_a_run_whose_lease_was_taken_over_publishes_nothing(cluster, monkeypatch):
+    def taken_over(_):
+        for lease in (cluster.out / ".leases").files():
+            lease.write_bytes(b"held by another")
+        return []
+
+    monkeypatch.setattr("wildtally.surveys.seasons.report.trend_figures", taken_over)
+    with pytest.raises(StoreError, match="another run took it"):
+        cluster.run()
+    assert not (cluster.out / "totals.csv").exists()
+
+
+def test_an_archive_that_moves_from_a_disk_to_s3_is_not_counted_again(
+    cluster, from_disk, inferred, tmp_path
+):
+    for flight, photos in FLIGHTS.items():
+        (folder := tmp_path / "disk" / flight).mkdir(parents=True)
+        for photo in photos:
+            shutil.copy(photo, folder)
+    cluster.run(f"surveys={tmp_path}/disk/{{season}}/{{site}}/{{survey}}/*.jpg")
+    inferred.clear()
+    series = cluster.run()
+    assert (totals(series), inferred) == (from_disk, [])
+    copy_file(cluster.out / series.surveys[0].counts / "detections.csv", tmp_path / "points.csv")
+    assert pd.read_csv(tmp_path / "points.csv")["image"].str.startswith("s3://").all()
+
+
+def test_a_survey_waits_while_it_may_be_arriving(cluster):
+    def waiting(*overrides):
+        return [survey.waiting for survey in Plan.load(cluster.plan(*overrides)).surveys]
+
+    assert all("wait 10 min" in why for why in waiting("season.quiet_minutes=10"))
+    folder = cluster.root / "archive" / min(FLIGHTS)
+    (folder / "9.jpg.part").write_bytes(b"half")
+    assert ["9.jpg.part" in why for why in waiting()] == [True, False]
+    remove(folder / "9.jpg.part")
+
+    large = folder / "9.jpg"
+    calls.call(large, lambda client: client.create_multipart_upload(**large.address))
+    assert [f"multipart upload of {large}" in why for why in waiting()] == [True, False]
+    upload(PHOTOS[2], large)
+    assert waiting() == ["", ""]
