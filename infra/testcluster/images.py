@@ -55,9 +55,9 @@ def identifiers() -> dict[str, str]:
     }
 
 
-def export(image: str, archive: Path) -> None:
-    target = f"docker-archive:{archive}:{image}"
-    subprocess.run([*buildah(), "push", "--quiet", _POLICY, image, target], check=True)
+def push(image: str, target: str) -> None:
+    options = ["--quiet", "--disable-compression", _POLICY]
+    subprocess.run([*buildah(), "push", *options, image, target], check=True)
 
 
 def _context() -> Path:

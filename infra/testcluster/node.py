@@ -1,8 +1,7 @@
-"""What turns a control plane into a cluster: a runtime, a kubelet, a scheduler, Services and DNS."""
+"""What turns a control plane into a cluster: runtime, kubelet, scheduler, Services and DNS."""
 
 import json
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,10 +9,7 @@ from string import Template
 
 from infra.control_plane import ControlPlane, Part
 from infra.programs import ServerError, answers
-from infra.testcluster import ADDRESS, INSIDE_VARIABLE, STATE, images
-
-_SOCKET = "/run/containerd/containerd.sock"
-_CTR = ("ctr", f"--address={_SOCKET}", "--namespace=k8s.io")
+from infra.testcluster import ADDRESS, INSIDE_VARIABLE, STATE, images, loading
 
 
 @contextmanager
@@ -32,12 +28,14 @@ def running_cluster(folder: Path) -> Iterator[ControlPlane]:
 
         access = f"--kubeconfig={plane.kubeconfig}"
         start("containerd", 1338, "/v1/metrics", f"--config={settings}/containerd.toml")
-        for image in (images.PAUSE, images.POSTGRESQL, images.SEAWEEDFS, images.MLFLOW):
-            _load(image)
-        _load(images.STEPS)
+        loading.load_images()
         start(
             *("kubelet", 10248, "/healthz", access, f"--config={settings}/kubelet.yaml"),
-            *("--hostname-override=node", f"--node-ip={ADDRESS}", f"--root-dir={folder}/node"),
+            *(
+                f"--hostname-override={ADDRESS}",
+                f"--node-ip={ADDRESS}",
+                f"--root-dir={folder}/node",
+            ),
         )
         start("kube-proxy", 10256, "/healthz", f"--config={settings}/kube-proxy.yaml")
         start("coredns", 8181, "/ready", f"-conf={settings}/Corefile")
@@ -48,8 +46,8 @@ def running_cluster(folder: Path) -> Iterator[ControlPlane]:
         )
         stack.callback(scheduler.kill)
         scheduler.start()
-        plane.kubectl("wait", "node/node", "--for=create", "--timeout=2m")
-        plane.kubectl("wait", "node/node", "--for=condition=Ready", "--timeout=2m")
+        plane.kubectl("wait", f"node/{ADDRESS}", "--for=create", "--timeout=2m")
+        plane.kubectl("wait", f"node/{ADDRESS}", "--for=condition=Ready", "--timeout=2m")
         yield plane
 
 
@@ -57,7 +55,7 @@ def add_disk(plane: ControlPlane, name: str) -> None:
     """A volume that one claim can bind."""
     path = plane.folder / "disks" / name
     path.mkdir(parents=True)
-    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]}
+    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [ADDRESS]}
     spec = {
         "capacity": {"storage": "100Gi"},
         "accessModes": ["ReadWriteOnce"],
@@ -69,7 +67,7 @@ def add_disk(plane: ControlPlane, name: str) -> None:
 
 
 def _write_settings(folder: Path, plane: ControlPlane) -> Path:
-    values = {"address": ADDRESS, "state": STATE, "pause": images.PAUSE, "socket": _SOCKET}
+    values = {"address": ADDRESS, "state": STATE, "pause": images.PAUSE, "socket": loading.SOCKET}
     folder.mkdir()
     for template in Path(__file__).with_name("settings").iterdir():
         text = Template(template.read_text())
@@ -77,15 +75,3 @@ def _write_settings(folder: Path, plane: ControlPlane) -> Path:
             text.substitute(values, settings=folder, kubeconfig=plane.kubeconfig)
         )
     return folder
-
-
-def _load(image: str) -> None:
-    """containerd lists an image under its name and under its identifier."""
-    listed = subprocess.check_output([*_CTR, "images", "list", "--quiet"], text=True)
-    if images.identifiers()[image] in listed:
-        return
-    archive = STATE / "tmp" / "image.tar"
-    archive.unlink(missing_ok=True)
-    images.export(image, archive)
-    subprocess.run([*_CTR, "images", "import", archive], check=True)
-    archive.unlink()

@@ -1,7 +1,7 @@
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 clientConnection: {kubeconfig: $kubeconfig}
-hostnameOverride: node
+hostnameOverride: $address
 mode: iptables
 iptables: {localhostNodePorts: false}
 oomScoreAdj: 0
