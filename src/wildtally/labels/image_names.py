@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from wildtally.errors import WildtallyError
+from wildtally.storage.copies import original
 from wildtally.storage.listings import is_file
 from wildtally.storage.patterns import resolve
 from wildtally.storage.places import Place, in_s3
@@ -24,7 +25,7 @@ class ImageNames:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
-        self._exact = {path: index for index, path in enumerate(paths)}
+        self._exact = {original(path): index for index, path in enumerate(paths)}
         self._tails: dict[int, dict[str, list[int]]] = {}
 
     def find(
@@ -39,8 +40,9 @@ class ImageNames:
     def _find(self, name: str, file: Place, fits: Callable[[int], bool]) -> tuple[int, bool]:
         """Also whether all of the name agreed, not just its end."""
         path = resolve(name, file.parent)
-        if path in self._exact:
-            return self._exact[path], True
+        # Files that were uploaded for a cluster name each other as they did on their own disk.
+        if original(path) in self._exact:
+            return self._exact[original(path)], True
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
         for depth in range(len(parts), 0, -1):
             found = self._ending_in(parts[-depth:])
@@ -73,7 +75,8 @@ def _folded(parts: Sequence[str]) -> str:
 
 
 def _are_two_files(first: str, second: str) -> bool:
-    if first == second or not (is_file(first) and is_file(second)):
+    is_upload = original(second) != second
+    if first == second or is_upload or not (is_file(first) and is_file(second)):
         return False
     return bool(in_s3(first) or in_s3(second)) or not Path(first).samefile(second)
 

@@ -100,6 +100,19 @@ def test_a_tables_own_column_names_and_recounts_go_along(submitted, seals):
     assert read_recounts(there) == {"p": RECOUNT}
 
 
+@pytest.mark.parametrize("whole_paths", [False, True])
+def test_labels_find_their_images_among_namesakes(submitted, seals, whole_paths):
+    for count, (site, photo) in enumerate(zip("ab", seals.glob("photos/*"), strict=False), start=1):
+        (seals / site).mkdir()
+        shutil.copy(photo, copy := seals / site / "1.jpg")
+        name = copy if whole_paths else copy.name
+        rows = "".join(f"{name},{9 * n},9\n" for n in range(count))
+        (seals / site / "points.csv").write_text(f"image,x,y\n{rows}")
+    for _ in ("new", "already there"):
+        images = dataset(submitted(seals, "images='?/1.jpg'", "labels='?/points.csv'")).images
+        assert list(images["count"]) == [1, 2]
+
+
 def test_labels_that_would_move_to_another_image_are_refused(submitted, seals, server):
     first, second = sorted(seals.glob("photos/*"))[:2]
     (seals / "unused").mkdir()
