@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.session import DummySession
@@ -48,7 +49,7 @@ class Source:
                 if self._dataset is None:
                     self._dataset = self._open()
                 return work(self._dataset)
-        except (RasterioError, PermissionError) as error:
+        except (RasterioError, CPLE_BaseError, PermissionError) as error:
             cause = str(error.__cause__ or error).replace(str(self._name), str(self._path))
             raise unreadable(self._path, cause) from error
 

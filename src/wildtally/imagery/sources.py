@@ -4,14 +4,14 @@ import functools
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from xml.etree import ElementTree
 
 from wildtally.imagery.gdal import DRIVERS, Source
 from wildtally.imagery.mosaics import is_mosaic, mosaic_parts, read_mosaic, sources
 from wildtally.imagery.streamed import Streamed
-from wildtally.imagery.vsis3 import gdal_name
-from wildtally.storage.fetching import at_hand, is_small
+from wildtally.imagery.vsis3 import gdal_name, name_with_sidecars, scratch_folder
+from wildtally.storage.fetching import at_hand, fetched_ahead, is_small
+from wildtally.storage.listings import with_sidecars
 from wildtally.storage.places import Place, S3Path
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
@@ -19,17 +19,23 @@ from wildtally.storage.threads import map_ahead
 
 def open_source(path: Place, held: ExitStack, drivers: Sequence[str] = DRIVERS) -> Source:
     """It lasts until `held` is closed."""
+    source: Source
     if is_mosaic(path):
-        parts = sorted(mosaic_parts(path), key=str)
-        is_local = all(isinstance(file, Path) for file in (path, *parts))
-        name = path if is_local and isinstance(path, Path) else _located(path, held)
-        objects = [part for part in parts if isinstance(part, S3Path) and not is_mosaic(part)]
-        source = Streamed(path, name, ["VRT"], objects) if objects else Source(path, name, ["VRT"])
+        source = _open_mosaic(path, held)
     elif isinstance(path, S3Path) and not is_small(path):
-        source = Streamed(path, gdal_name(path), drivers, [path])
+        source = Streamed(path, functools.partial(name_with_sidecars, path), drivers, [path])
     else:
         source = Source(path, held.enter_context(at_hand(path)), drivers)
     return held.enter_context(closing(source))
+
+
+def _open_mosaic(path: Place, held: ExitStack) -> Source:
+    parts = sorted(mosaic_parts(path), key=str)
+    if objects := [part for part in parts if isinstance(part, S3Path) and not is_mosaic(part)]:
+        return Streamed(path, functools.partial(_located, path), ["VRT"], objects)
+    if isinstance(path, Path) and all(isinstance(part, Path) for part in parts):
+        return Source(path, path, ["VRT"])
+    return Source(path, _located(path, held), ["VRT"])
 
 
 def widest_part_block(path: Place) -> int:
@@ -45,7 +51,7 @@ def widest_part_block(path: Place) -> int:
 
 @functools.lru_cache(maxsize=2**16)
 def _stored_block_width(part: S3Path, _etag: str) -> int:
-    return _block_width(Streamed(part, gdal_name(part), DRIVERS, [part]))
+    return _block_width(Streamed(part, lambda _: gdal_name(part), DRIVERS, [part]))
 
 
 def _block_width(source: Source) -> int:
@@ -56,14 +62,23 @@ def _block_width(source: Source) -> int:
 def _located(path: Place, held: ExitStack) -> Path:
     """A copy of a VRT that names its parts in full, since S3 knows no ".." and GDAL no s3://."""
     mosaic, name_of = read_mosaic(path), functools.cache(lambda part: _name(part, held))
-    for element, part in sources(path, mosaic):
+    for element, part in fetched_ahead(sources(path, mosaic), lambda pair: _sidecars(pair[1])):
         element.text = name_of(part)
-    file = held.enter_context(NamedTemporaryFile(suffix=".vrt"))  # noqa: SIM115
-    ElementTree.ElementTree(mosaic).write(file.name, encoding="utf-8")
-    return Path(file.name)
+    file = scratch_folder(held) / path.name
+    # GDAL remembers, by name and options, a part that once failed to open, and reads it as blank.
+    for source in mosaic.findall(".//SourceFilename/.."):
+        if (options := source.find("OpenOptions")) is None:
+            options = ElementTree.SubElement(source, "OpenOptions")
+        ElementTree.SubElement(options, "OOI", key="@OPENED_FROM").text = file.parent.name
+    ElementTree.ElementTree(mosaic).write(file, encoding="utf-8")
+    return file
+
+
+def _sidecars(part: Place) -> list[S3Path]:
+    return with_sidecars(part)[1:] if isinstance(part, S3Path) else []
 
 
 def _name(part: Place, held: ExitStack) -> str:
     if is_mosaic(part):
         return str(_located(part, held))
-    return gdal_name(part) if isinstance(part, S3Path) else str(part.absolute())
+    return name_with_sidecars(part, held) if isinstance(part, S3Path) else str(part.absolute())

@@ -1,6 +1,7 @@
 """A raster in S3, read by window through whatever outages."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,9 +26,15 @@ class Streamed(gdal.Source):
     """
 
     def __init__(
-        self, path: Place, name: Path | str, drivers: Sequence[str], objects: Sequence[S3Path]
+        self,
+        path: Place,
+        locate: Callable[[ExitStack], Path | str],
+        drivers: Sequence[str],
+        objects: Sequence[S3Path],
     ) -> None:
-        super().__init__(path, name, drivers)
+        """`locate` gives GDAL's name for it, anew for each start."""
+        super().__init__(path, "", drivers)
+        self._locate, self._held = locate, ExitStack()
         self._probed, self._endings = objects[0], vsis3.readable_endings(objects)
         self._harmless: set[str] = set()
 
@@ -40,6 +47,10 @@ class Streamed(gdal.Source):
                 f"S3 keeps failing requests for parts of {self._path}: check the store and the "
                 "network, and run this again"
             ) from None
+
+    def close(self) -> None:
+        with self._lock, self._held:
+            super().close()
 
     def _confirmed(self, work: Callable[[Any], T]) -> T:
         outcome, complaints = self._attempt(work)
@@ -57,17 +68,18 @@ class Streamed(gdal.Source):
         return outcome
 
     def _attempt(self, work: Callable[[Any], T]) -> tuple[T | ImageError, set[str]]:
+        self._name = self._name or self._locate(self._held)
         with vsis3.reaching(self._probed.bucket, self._endings) as heard:
             try:
                 return super().use(work), heard - self._harmless
             except ImageError as error:
+                error.args = (vsis3.without_scratch(str(error)),)
                 return error, (heard - self._harmless) | {str(error)}
 
     def _start_afresh(self) -> None:
         """Drop what GDAL has read, and wait until S3 answers or says why it will not."""
-        if self._dataset is not None:
-            self._dataset.close()
-            self._dataset = None
+        self.close()
+        self._dataset, self._name = None, ""
         try:
             if self._probed.stat().st_size:
                 self._probed.read_range(0, _PROBE_BYTES)

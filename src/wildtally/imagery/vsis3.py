@@ -4,13 +4,17 @@ import logging
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import rasterio
 from rasterio.session import DummySession
 
 from wildtally.storage import s3
+from wildtally.storage.fetching import at_hand
 from wildtally.storage.listings import with_sidecars
 from wildtally.storage.places import S3Path
 
@@ -30,11 +34,40 @@ _OPTIONS = {
 _LOST_REQUEST = re.compile(
     r"HTTP error code|HTTP response code|response_code=(?!404|416)|CURL error"
 )
+_SCRATCH = "wildtally-gdal-"
 _listener = threading.local()
 
 
 def gdal_name(path: S3Path) -> str:
     return f"/vsis3/{path.bucket}/{path.key}"
+
+
+def scratch_folder(held: ExitStack) -> Path:
+    return Path(held.enter_context(TemporaryDirectory(prefix=_SCRATCH)))
+
+
+def without_scratch(message: str) -> str:
+    """A message as it reads whichever scratch folders were in use."""
+    return re.sub(rf"(/vsisparse/)?[^\s`'\"(]*/{_SCRATCH}\w+/", "", message)
+
+
+def name_with_sidecars(path: S3Path, held: ExitStack) -> str:
+    """GDAL would take half of a world file for all of it, so sidecars are fetched for it.
+
+    They and the object appear side by side as "sparse files", each of which points at its bytes.
+    """
+    if len(files := with_sidecars(path)) < 2:
+        return gdal_name(path)
+    folder = scratch_folder(held)
+    for file in files:
+        source = gdal_name(file) if file == path else str(held.enter_context(at_hand(file)))
+        size, pointer = str(file.stat().st_size), Element("VSISparseFile")
+        SubElement(pointer, "Length").text = size
+        region = SubElement(pointer, "SubfileRegion")
+        SubElement(region, "Filename").text = source
+        SubElement(region, "RegionLength").text = size
+        ElementTree(pointer).write(folder / file.name, encoding="utf-8")
+    return f"/vsisparse/{folder / path.name}"
 
 
 def tells_of_lost_request(message: str) -> bool:
@@ -43,8 +76,10 @@ def tells_of_lost_request(message: str) -> bool:
 
 def readable_endings(files: Sequence[S3Path]) -> str:
     """GDAL asks S3 for no name that ends otherwise, which spares it a dozen guesses at sidecars."""
-    found = (one for file in files for one in with_sidecars(file) or [file])
-    return ",".join(sorted({one.suffix or "{noext}" for one in found}))
+    # It takes a question mark for the end of a name.
+    names = (one.key.partition("?")[0].rpartition("/")[2] for one in files)
+    endings = {name[name.rindex(".") :].split()[-1] if "." in name else "{noext}" for name in names}
+    return ",".join(sorted(endings))
 
 
 @contextmanager
@@ -90,7 +125,7 @@ def _overhear(record: logging.LogRecord) -> bool:
     if (heard := getattr(_listener, "heard", None)) is None:
         return record.levelno >= logging.getLogger("rasterio").getEffectiveLevel()
     if record.levelno >= logging.INFO:
-        heard.add(record.getMessage())
+        heard.add(without_scratch(record.getMessage()))
     return False
 
 

@@ -14,6 +14,8 @@ from wildtally.storage.places import Place, S3Path, place
 
 _MAX_AGE_S = 600
 _SHAPEFILE = (".shx", ".dbf", ".cpg")
+# World files, projections, tables and the like have no sidecars of their own.
+_ALONE = ("w", ".wld", ".tab", ".prj", ".xml", ".msk", ".csv", "json", ".vrt")
 _APPENDED = (".aux.xml", ".msk", "-wal")
 _making = threading.Lock()
 
@@ -59,6 +61,8 @@ def with_sidecars(path: S3Path) -> list[S3Path]:
     files, kind = _listing_with(path).files, path.suffix.lower()
     if path.key not in files:
         return []
+    if kind.endswith(_ALONE):
+        return [files[path.key]]
     world_files = (f".{kind[1:2]}{kind[-1:]}w", f"{kind}w", ".wld", ".tab")
     replacing = (*(_SHAPEFILE if kind == ".shp" else world_files), ".prj")
     stem = path.key.removesuffix(path.suffix)
