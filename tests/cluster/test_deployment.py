@@ -1,0 +1,147 @@
+"""One cluster, used in the order that a new user would. Later tests build on the earlier ones."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import requests
+
+from infra.testcluster import images
+from tests.cluster.driver.running import run_pipeline
+from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
+from wildtally.surveys.synthetic.seals import make_seal_survey
+
+_SEASON = """
+surveys: archive.csv
+season: {quiet_minutes: 0, shards: 2}
+training: {epochs: 2, crop_px: 64}
+search: {trials: 4, workers: 2, epochs: 1, space: {model.encoder: fixed}}
+"""
+
+
+@pytest.fixture(scope="module")
+def trained(platform, tmp_path_factory):
+    """The pods of `train`, on photos, from the weights that the image carries."""
+    study = make_seal_survey(tmp_path_factory.mktemp("seals"), n_photos=96, size_px=64)
+    study.write_text(study.read_text() + "training: {epochs: 8}\n")
+    platform.upload(study.parent, "seals")
+    return run_pipeline(platform, "train", study_uri="s3://wildtally/seals/study.yaml")
+
+
+@pytest.fixture(scope="module")
+def season(platform, tmp_path_factory):
+    """The pods of `season`, on satellite scenes with no model yet, so it searches and trains."""
+    study = make_albatross_survey(tmp_path_factory.mktemp("albatrosses"), size_px=320)
+    study.write_text(study.read_text() + _SEASON)
+    shutil.copy(study.with_name("scenes.csv"), study.with_name("archive.csv"))
+    platform.upload(study.parent, "albatrosses")
+    return run_pipeline(platform, "season", study_uri="s3://wildtally/albatrosses/study.yaml")
+
+
+def stored(platform, ending):
+    (found,) = [
+        it
+        for it in platform.s3.Bucket("wildtally").objects.filter(Prefix="store/")
+        if it.key.endswith(ending)
+    ]
+    return found.get()["Body"].read().decode()
+
+
+def test_the_chart_is_ready_under_restricted_pod_security(platform):
+    for part in ("mlflow", "postgresql", "s3"):
+        (pod,) = platform.get("pods", f"--selector=app.kubernetes.io/component={part}")["items"]
+        (status,) = pod["status"]["containerStatuses"]
+        assert (status["ready"], status["restartCount"]) == (True, 0)
+
+
+def test_helm_test_passes(platform):
+    assert platform.helm("test", "wildtally", "--logs").count("ok: ") >= 5
+
+
+def test_mlflow_refuses_a_request_without_credentials(platform):
+    url = f"{platform.given['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/registered-models/search"
+    assert requests.get(url, timeout=60).status_code == 401
+
+
+def test_train_ends_in_a_promoted_model(platform, trained):
+    champion = platform.mlflow("registered-models/alias", name="demo-seals", alias="champion")
+    run = platform.mlflow("runs/get", run_id=champion["model_version"]["run_id"])["run"]
+    tags = {tag["key"]: tag["value"] for tag in run["data"]["tags"]}
+    assert (run["info"]["status"], tags["promoted"]) == ("FINISHED", "true")
+    assert trained[0].metadata.labels["pipeline/runid"] in tags.values()
+
+
+def test_steps_share_no_disk(trained):
+    volumes = [volume for pod in trained for volume in pod.spec.volumes]
+    assert all(volume.empty_dir or volume.projected for volume in volumes)
+    assert {pod.spec.containers[0].image for pod in trained} == {images.STEPS}
+
+
+def test_a_season_trains_counts_and_publishes(platform, season):
+    totals = list(csv.DictReader(io.StringIO(stored(platform, "season/totals.csv"))))
+    assert [row["site"] for row in totals] == ["island1", "island2", "island3"]
+    assert all(float(row["total"]) > 0 for row in totals)
+
+
+def test_two_workers_share_a_search_in_postgresql(platform, season):
+    workers = [pod for pod in season if pod.metadata.name.startswith("run-trials")]
+    first, second = (pod.status.container_statuses[0].state.terminated for pod in workers)
+    assert max(first.started_at, second.started_at) < min(first.finished_at, second.finished_at)
+    ended = "SELECT count(*) FROM trials WHERE state IN ('COMPLETE', 'PRUNED')"
+    assert platform.postgresql("psql", "--dbname=optuna", "-Atc", ended) == "4\n"
+
+
+def test_the_backup_job_dumps_both_databases(platform, trained, season):
+    platform.kubectl("create", "job", "backup", "--from=cronjob/wildtally-backup")
+    platform.kubectl("wait", "job/backup", "--for=condition=Complete", "--timeout=3m")
+    for database, held in {"mlflow": "demo-seals", "optuna": "CREATE TABLE public.trials"}.items():
+        dumped = platform.postgresql("sh", "-c", f"pg_restore --file=- /backups/*/{database}.dump")
+        assert held in dumped
+
+
+def test_an_upgrade_registers_the_pipelines_and_a_schedule(platform, kubeflow):
+    schedule = {
+        "name": "seals",
+        "cron": "0 3 * * 1",
+        "study_uri": "s3://wildtally/seals/study.yaml",
+    }
+    values = {"kubeflow": {"sync": True}, "schedules": [schedule]}
+    platform.release("upgrade", values, "--reuse-values")
+    assert len(kubeflow.all("pipeline")) == 4
+    (recurring,) = kubeflow.all("recurring_run")
+    assert kubeflow.parameters(recurring)["image"] == images.STEPS
+
+
+def test_nothing_looks_for_a_host_outside_the_cluster(platform, trained, season):
+    lines = Path(platform.plane.folder, "coredns", "log").read_text().splitlines()
+    names = {line.split()[-1] for line in lines if "asked for" in line}
+    assert "wildtally-s3.kubeflow.svc.cluster.local." in names
+    assert not {name for name in names if not name.endswith((".cluster.local.", ".arpa."))}
+
+
+def test_no_secret_is_in_a_log_a_pod_an_object_or_a_database(platform, trained, season):
+    kept = {f"log of {pod}": log.encode() for pod, log in platform.logs().items()}
+    kept["pods"] = json.dumps(platform.get("pods")).encode()
+    for database in ("mlflow", "optuna"):
+        kept[database] = platform.postgresql("pg_dump", database).encode()
+    for bucket in platform.s3.buckets.all():
+        kept |= {it.key: it.get()["Body"].read() for it in bucket.objects.all()}
+    secrets = {
+        key: value.encode()
+        for part in ("mlflow", "postgresql", "s3")
+        for key, value in platform.secret(f"wildtally-{part}").items()
+        if key.endswith(("password", "key"))
+    }
+    assert len(secrets) == 6
+    assert not [(key, where) for key in secrets for where in kept if secrets[key] in kept[where]]
+
+
+def test_the_champion_survives_an_uninstall(platform, trained):
+    platform.helm("uninstall", "wildtally", "--no-hooks", "--wait", "--cascade=foreground")
+    platform.release("install", platform.values)
+    champion = platform.mlflow("registered-models/alias", name="demo-seals", alias="champion")
+    assert champion["model_version"]["version"] == "1"
+    assert json.loads(stored(platform, "demo-seals/train/metrics.json"))["promoted"]
