@@ -14,6 +14,7 @@ from wildtally.datasets.labelling import Labelling, label_images
 from wildtally.datasets.recounts import with_recounts
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
+from wildtally.storage.copies import original
 from wildtally.study.distance import Distance
 from wildtally.study.settings import Study
 
@@ -103,7 +104,8 @@ def _assemble(study: Study, archive: Archive) -> Dataset:
     if not images["count"].any():
         raise WildtallyError("every labelled image is empty, so there is nothing to learn")
     # Of two counts of one picture the higher is kept, since animals are missed more than invented.
-    ranked = images.sort_values(["count", "image"], ascending=[False, True], kind="stable")
+    ranked = images.sort_values("image", key=lambda names: names.map(original), kind="stable")
+    ranked = ranked.sort_values("count", ascending=False, kind="stable")
     warnings += _describe_duplicates(ranked)
     images = ranked.drop_duplicates("picture").sort_index().reset_index(drop=True)
 

@@ -64,6 +64,15 @@ def test_the_cluster_gets_the_same_data_and_splits_without_this_disk(submitted, 
     assert (there.training, there.model) == (here.training, here.model)
 
 
+def test_of_two_copies_of_a_picture_the_cluster_keeps_the_same_one(submitted, seals):
+    for photo in list(seals.glob("photos/*"))[:10]:
+        shutil.copy(photo, photo.with_name(f"copy of {photo.name}"))
+    rows = "".join(f"{photo},3,{photo.stem}\n" for photo in seals.glob("photos/*"))
+    (seals / "all.csv").write_text(f"image,count,site\n{rows}")
+    here, there = load_study(seals, ["images=all.csv"]), submitted(seals, "images=all.csv")
+    assert dataset(there).digest == dataset(here).digest
+
+
 def test_only_what_changed_is_sent_again_and_it_keeps_its_split(submitted, seals, s3_proxy):
     def sent():
         names = [path.rpartition("/")[2] for method, path in s3_proxy.requests if method == "PUT"]
