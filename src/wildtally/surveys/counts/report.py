@@ -152,7 +152,8 @@ def _contact_sheet(regions: Sequence[Drifted], imagery: Imagery) -> bytes:
 
 def _picture(region: Drifted, imagery: Imagery) -> Image.Image:
     box = region.window
-    scale = min(1, _PICTURE_PX / max(box.width, box.height))
+    # Pillow does the last halving or less, which spares most regions the import of SciPy.
+    scale = 1 / max(max(box.width, box.height) // _PICTURE_PX, 1)
     corner = (int(length * scale) for length in (box.col, box.row))
     window = Window(*corner, *(max(int(side * scale), 1) for side in (box.width, box.height)))
     with imagery.open(region.files) as image:
