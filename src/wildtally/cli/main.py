@@ -1,5 +1,7 @@
 """The `wildtally` command. Commands import the library when they run, so that help is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -53,6 +55,10 @@ def _root(
 
 
 def main() -> None:
+    # Searching the imported libraries for garbage, as they load and at exit, took a quarter of
+    # a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # So that a plain kill tidies up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
