@@ -8,6 +8,10 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import pytest
+
+from wildtally.errors import StoreError
+
 
 def _never(method, path):
     return False
@@ -31,6 +35,17 @@ def first(times, method, path_ending=""):
     """True of the first requests of a kind."""
     left = iter(range(times))
     return lambda m, p: m == method and p.endswith(path_ending) and next(left, None) is not None
+
+
+@contextmanager
+def cut_short(proxy, method, path_ending):
+    """The work meets an outage that outlasts its patience, and must fail."""
+    proxy.refuses = lambda m, p: m == method and p.endswith(path_ending)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WILDTALLY_PATIENCE_S", "0.5")
+        with pytest.raises(StoreError, match=path_ending):
+            yield
+    proxy.refuses = _never
 
 
 @contextmanager

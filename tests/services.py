@@ -62,6 +62,11 @@ def s3_server():
             for name, value in {**server.environment(), "WILDTALLY_PATIENCE_S": "60"}.items():
                 patch.setenv(name, value)
             s3.call("tests", lambda client: client.create_bucket(Bucket="tests"))
+            # A bucket's first write makes its volumes, and others meanwhile may get a 500.
+            s3.call(
+                "tests",
+                lambda client: client.put_object(Bucket="tests", Key="first", Body=b"1" * 9999),
+            )
         yield server.environment()
 
 

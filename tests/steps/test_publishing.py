@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults import first
-from wildtally.errors import StoreError
+from tests.faults import cut_short
 from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.models.bundle import Bundle
 from wildtally.steps.gate import copy_model
@@ -50,13 +49,17 @@ def test_a_pod_refuses_at_the_start_to_keep_results_on_its_own_disk(
     assert not (tmp_path / "runs.db").exists()
 
 
-def test_a_model_that_was_cut_short_is_replaced_and_a_strangers_folder_is_not(
-    s3, s3_proxy, monkeypatch
-):
+def test_a_pod_refuses_a_season_that_has_no_lasting_folder(tmp_path, monkeypatch, capsys):
+    for name in (*POD_FIELDS, "MLFLOW_TRACKING_URI"):
+        monkeypatch.setenv(name, "a")
+    with pytest.raises(SystemExit):
+        open_season(str(tmp_path / "study.yaml"), "", "", "")
+    assert "WILDTALLY_STORE" in capsys.readouterr().err
+
+
+def test_a_model_that_was_cut_short_is_replaced_and_a_strangers_folder_is_not(s3, s3_proxy):
     bundle = Bundle.load(STORED / "regression")
-    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
-    s3_proxy.refuses = first(1, "PUT", "model.json")
-    with pytest.raises(StoreError):
+    with cut_short(s3_proxy, "PUT", "model.json"):
         copy_model(bundle, s3 / "ours")
     (s3 / "theirs/model/notes.txt").write_bytes(b"mine")
     for results in ("ours", "theirs"):

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from tests.faults import first
+from tests.faults import cut_short
 from wildtally import audit_estimate, audit_plan, count
 from wildtally.cli.main import app
-from wildtally.errors import StoreError, WildtallyError
+from wildtally.errors import WildtallyError
 from wildtally.storage import results
 from wildtally.storage.files import read_json
 from wildtally.storage.tables import read_table, write_table
@@ -68,12 +68,10 @@ def test_a_count_its_audit_and_its_export_are_those_on_a_disk(s3, tmp_path):
         command("export", s3 / "counts", "--format", "dotdotgoose")
 
 
-def test_a_count_that_is_cut_short_says_so_and_costs_no_recount(counts, s3, s3_proxy, monkeypatch):
+def test_a_count_that_is_cut_short_says_so_and_costs_no_recount(counts, s3, s3_proxy):
     audit_plan(counts, n=3)
     fill(counts)
-    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
-    s3_proxy.refuses = first(1, "PUT", "detections.csv")
-    with pytest.raises(StoreError):
+    with cut_short(s3_proxy, "PUT", "detections.csv"):
         count(MODEL, s3 / "photos", out=counts)
     assert not read_json(counts / "summary.json")["complete"]
     with pytest.raises(WildtallyError, match="is unfinished"):

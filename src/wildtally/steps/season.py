@@ -10,11 +10,10 @@ from wildtally.evaluation.wording import counted, named
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step, step_of
 from wildtally.steps.opening import require_shared_services
-from wildtally.steps.publishing import output_folder, publishing, require_lasting
+from wildtally.steps.publishing import output_folder, publishing
 from wildtally.storage.outputs import REPORT, results_of
 from wildtally.storage.places import Place
 from wildtally.storage.threads import share_cores
-from wildtally.storage.workspace import STORE_VARIABLE
 from wildtally.study.loading import load_study
 from wildtally.study.settings import Study
 from wildtally.surveys.seasons.archive import list_surveys
@@ -115,7 +114,6 @@ def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> N
 def _results(study_name: str, output_uri: str) -> Place:
     """The next run needs the counts, so a season always has a folder."""
     folder = output_folder("season", study_name, output_uri) or results_of("season", study_name, "")
-    require_lasting(folder, "the season's folder", f"give `output_uri`, or set {STORE_VARIABLE}")
     return folder.absolute()
 
 

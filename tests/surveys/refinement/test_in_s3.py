@@ -4,9 +4,8 @@ from tempfile import mkdtemp
 
 import pytest
 
-from tests.faults import first
+from tests.faults import cut_short
 from wildtally.datasets.recounts import read_recounts
-from wildtally.errors import StoreError
 from wildtally.storage.tables import read_table, write_table
 from wildtally.storage.transfers import upload
 from wildtally.study.loading import load_study
@@ -20,12 +19,9 @@ def step(archive, s3, s3_proxy, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WILDTALLY_STORE", str(s3 / "store"))
 
     def run():
-        if not (s3 / "study.yaml").is_file():
-            upload(archive.folder, s3)
         monkeypatch.setenv("WILDTALLY_HOME", mkdtemp(dir=tmp_path_factory.getbasetemp()))
         return advance(load_study(s3 / "study.yaml"), None, archive.ledger)
 
-    archive.save()
     return run
 
 
@@ -34,11 +30,11 @@ def rows(folder):
 
 
 def test_the_sheets_are_those_on_a_disk_and_a_correction_is_a_further_line(
-    archive, s3, s3_proxy, step, monkeypatch
+    archive, s3, s3_proxy, step
 ):
-    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
-    s3_proxy.refuses = first(1, "PUT", "page.html")
-    with pytest.raises(StoreError):
+    archive.save()
+    upload(archive.folder, s3)
+    with cut_short(s3_proxy, "PUT", "02-start/page.html"):
         step()
     sheets = list(step().blank_rows)
     assert sheets == [s3 / "study-recounts" / name for name in ("01-test", "02-start")]
@@ -61,6 +57,7 @@ def test_a_detectors_points_are_read_from_the_sheets_folder(archive, s3, step):
     (archive.folder / "points.csv").write_text("image,x,y\np00.png,3,4\n")
     archive.table.loc[0, "count"] = 1
     archive.save("detection\nlabels: points.csv\nmatch_radius: 2 px")
+    upload(archive.folder, s3)
     folder = next(iter(step().blank_rows))
     name = rows(folder)["image"].iloc[0]
     (folder / "pictures/mine.csv").write_bytes(f"image,x,y\n{name},3,4\n{name},20,8".encode())

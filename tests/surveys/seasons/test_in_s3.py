@@ -8,10 +8,12 @@ from tempfile import mkdtemp
 import pandas as pd
 import pytest
 
-from tests.faults import first
+from tests.faults import cut_short, first
 from wildtally import audit_plan
 from wildtally.errors import StoreError
+from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.models.bundle import Bundle
+from wildtally.steps import season as steps
 from wildtally.storage import s3 as calls
 from wildtally.storage.files import copy_file, read_json, remove
 from wildtally.storage.tables import read_table, write_table
@@ -23,6 +25,9 @@ from wildtally.surveys.seasons.plan import Plan, Retraining
 from wildtally.surveys.seasons.planning import plan_season
 from wildtally.surveys.seasons.publishing import publish
 from wildtally.surveys.seasons.shelf import Shelf
+from wildtally.tracking import registry
+from wildtally.tracking.registering import register
+from wildtally.tracking.runs import Run
 
 STORED = Path(__file__).parents[2] / "stored/format-1"
 PHOTOS = sorted(STORED.glob("photos/*"))
@@ -91,7 +96,30 @@ def test_the_totals_are_those_from_a_disk_through_lost_requests(
     monkeypatch.setenv("WILDTALLY_PATIENCE_S", "30")
     s3_proxy.refuses, s3_proxy.loses_reply = first(3, "GET", ".jpg"), first(2, "PUT", "mary.json")
     assert totals(cluster.run()) == from_disk
-    published = read_json(cluster.out / "metrics.json")["surveys"]
+
+
+def test_pods_keep_a_season_in_the_store_when_they_are_given_no_folder(
+    cluster, from_disk, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/runs.db")
+    training = Run.start("seals", pipeline="train")
+    registry.promote("seals", register("seals", cluster.bundle, run_id=training.id))
+    for name in (*POD_FIELDS, "OMP_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
+
+    def in_pod(step, *arguments):
+        cluster.new_pod()
+        return step(*arguments)
+
+    study, planned = (
+        (str(cluster.root / "study.yaml"), "season.retrain=false", ""),
+        tmp_path / "plan",
+    )
+    run_id = in_pod(steps.open_season, *study, "")
+    for shard in in_pod(steps.plan_season, run_id, *study, "", planned):
+        in_pod(steps.count_shard, planned, shard, "")
+    in_pod(steps.publish_season, run_id, planned, "", tmp_path / "page.html")
+    published = read_json(cluster.root / "store/runs/seals/season/metrics.json")["surveys"]
     assert [(row["status"], row["total"]) for row in published] == from_disk
 
 
@@ -110,14 +138,11 @@ def test_with_nothing_new_no_photo_or_detection_is_fetched_even_for_an_audit(clu
 
 
 def test_a_count_that_is_cut_short_is_not_published_and_a_rerun_takes_up_only_that(
-    cluster, s3_proxy, from_disk, inferred, monkeypatch
+    cluster, s3_proxy, from_disk, inferred
 ):
-    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
     planned = cluster.plan("season.shards=2")
-    s3_proxy.refuses = lambda method, path: method == "PUT" and path.endswith("detections.csv")
-    with pytest.raises(StoreError):
+    with cut_short(s3_proxy, "PUT", "detections.csv"):
         shards.count_shard(planned, 0, cluster.out)
-    s3_proxy.refuses = first(0, "")
     shards.count_shard(planned, 1, cluster.out)
     statuses = sorted(survey.status for survey in cluster.publish(planned).surveys)
     assert statuses == ["complete", "not counted"]
@@ -125,13 +150,9 @@ def test_a_count_that_is_cut_short_is_not_published_and_a_rerun_takes_up_only_th
     assert (totals(cluster.run()), len(inferred)) == (from_disk, 2)
 
 
-def test_a_store_that_stays_away_fails_the_shard_and_no_photo(
-    cluster, s3_proxy, from_disk, monkeypatch
-):
-    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+def test_a_store_that_stays_away_fails_the_shard_and_no_photo(cluster, s3_proxy):
     planned = cluster.plan()
-    s3_proxy.refuses = lambda _, path: path.endswith(".jpg")
-    with pytest.raises(StoreError):
+    with cut_short(s3_proxy, "GET", ".jpg"):
         cluster.finish(planned)
     assert list(cluster.out.glob("counts/*")) == []
 

@@ -1,6 +1,6 @@
 """A round's sheets: the first ones at random, and later ones from a model's errors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -30,10 +30,14 @@ class Drawing:
         if not (is_test & pool.is_verified).any():
             queue = choosing.for_testing(pool, self.ledger, without=self.asked.keys())
             draws = _draw("test", {"test": queue}, settings.test_images)
+        return draws + self.start_beside(draws)
+
+    def start_beside(self, tests: Iterable[Draw]) -> list[Draw]:
         # The reserves may yet join the test set, so their groups are kept clear too.
-        set_aside = {r.picture: r.purpose for d in draws for r in (*d.requests, *d.reserves)}
-        rest = Drawing(pool, self.ledger, {**self.asked, **set_aside})
-        return draws + rest.start(settings.start_images - (pool.is_verified & ~is_test).sum())
+        set_aside = {r.picture: r.purpose for d in tests for r in (*d.requests, *d.reserves)}
+        rest = Drawing(self.pool, self.ledger, {**self.asked, **set_aside})
+        verified = self.pool.is_verified & (self.pool.splits(self.ledger) != "test")
+        return rest.start(self.pool.study.refinement.start_images - verified.sum())
 
     def start(self, wanted: int) -> list[Draw]:
         """A plain random draw, because the validation images will come from it."""

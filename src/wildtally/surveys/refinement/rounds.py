@@ -57,6 +57,10 @@ def advance(
                 "with false beside each count that may be wrong"
             )
         if work.plans and not trained:
+            if not champion and work.has_only_test_sheets():
+                # A run may have been stopped between the first two sheets.
+                draws = work.drawing().start_beside(work.plans.values())
+                work.write(draws, round_number=work.round_number)
             if not partial and not work.blank_rows():
                 work.write(work.stand_ins(), round_number=work.round_number)
             if not (partial and work.has_counts()) and work.blank_rows():
@@ -101,6 +105,10 @@ class _Work:
             for folder in self._latest()
         }
         return {folder: rows for folder, rows in blank.items() if rows}
+
+    def has_only_test_sheets(self) -> bool:
+        kinds = {plan.kind for plan in self.plans.values()}
+        return {*kinds, *(recount.purpose for recount in self.recounts.values())} == {"test"}
 
     def has_counts(self) -> bool:
         sheets = {folder.name for folder in self._latest()}

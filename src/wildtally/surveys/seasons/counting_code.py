@@ -11,9 +11,9 @@ from wildtally.storage.digests import digest_of
 _LIBRARY = Path(__file__).parents[2]
 # Whole folders, so that a new module is covered until it is known not to matter.
 _FOLDERS = ("imagery", "inference", "models", "surveys/counts")
-# These find, fetch or draw images, train or export a network, or describe a finished count.
+# These find or draw images, train or export a network, or describe a finished count.
 _ASIDE = {
-    "imagery": ("discovery", "preview", "thumbnails", "vsis3"),
+    "imagery": ("discovery", "preview", "thumbnails"),
     "inference": ("probability_maps", "quantising", "ranging"),
     "models": ("augmentation", "losses"),
     "counts": ("counted", "heat_maps", "inputs", "model_choice", "report"),
