@@ -9,7 +9,9 @@ def plan_season(
     overrides: str,
     output_uri: str,
     season: str,
+    gpus: int,
     plan: dsl.Output[dsl.Artifact],
+    gpus_each: dsl.OutputPath(str),
     run_id: str = "",
 ) -> list[int]:
     """Fix the champion's version, and number the shards of surveys that it has not counted."""
@@ -17,4 +19,5 @@ def plan_season(
 
     from wildtally.steps.season import plan_season
 
+    Path(gpus_each).write_text(str(gpus))
     return plan_season(run_id, study_uri, overrides, output_uri, season, Path(plan.path))

@@ -24,7 +24,7 @@ def crossval(
     Args:
         study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "crossval.repeats=3".
-        output_uri: An s3:// folder for the report and metrics, which MLflow also has.
+        output_uri: An s3:// folder for the results. Blank is one under runs/ in the store.
         gpus: For each task or node that trains.
         image: The container image of every task.
         secret: The Secret with the credentials for MLflow, S3 and the search's database.
@@ -38,7 +38,9 @@ def crossval(
         )
     )
     run_id, dataset = checked.outputs["Output"], checked.outputs["dataset"]
-    with dsl.ParallelFor(placed(plan_folds(run_id=run_id, dataset=dataset)).output) as index:
-        fold = placed.training(fit_fold(run_id=run_id, dataset=dataset, index=index))
+    plan = placed(plan_folds(run_id=run_id, dataset=dataset, gpus=gpus))
+    with dsl.ParallelFor(plan.outputs["Output"]) as index:
+        fold = fit_fold(run_id=run_id, dataset=dataset, index=index)
+        placed.training(fold, gpus=plan.outputs["gpus_each"])
     results = dsl.Collected(fold.output)
     placed(summarise_folds(run_id=run_id, dataset=dataset, results=results, output_uri=output_uri))

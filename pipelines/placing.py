@@ -53,12 +53,14 @@ class Placement:
         # Kubeflow's cache goes by paths and not by contents, so the steps keep their own.
         return task.set_container_image(self.image).set_caching_options(False)
 
-    def training(self, task: dsl.PipelineTask, *, gpus: int | None = None) -> dsl.PipelineTask:
-        """A task that trains: it gets the GPUs, and goes on where it was if it is pre-empted."""
-        count = self.gpus if gpus is None else gpus
-        task.set_accelerator_type(GPU_RESOURCE).set_accelerator_limit(count)
+    def training(self, task: dsl.PipelineTask, *, gpus: str) -> dsl.PipelineTask:
+        """A task that trains: it gets the GPUs, and goes on where it was if it is pre-empted.
+
+        Kubeflow's driver reads their count as text, and would give none for a number.
+        """
+        task.set_accelerator_type(GPU_RESOURCE).set_accelerator_limit(gpus)
         # Unless told, kfp neither carries the count into a loop nor waits for the task it is from.
-        task.register_pipeline_channels(extract_pipeline_channels_from_any(count))
+        task.register_pipeline_channels(extract_pipeline_channels_from_any(gpus))
         kubernetes.empty_dir_mount(task, "shm", "/dev/shm", "Memory", _SHARED_MEMORY)
         kubernetes.add_toleration_json(task, self.tolerations)
         kubernetes.add_node_selector_json(task, self.node_selector)

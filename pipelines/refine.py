@@ -29,7 +29,7 @@ def refine(
     Args:
         study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "refinement.each_way=20".
-        output_uri: A folder for the report, the metrics and what to do next.
+        output_uri: An s3:// folder for the results. Blank is one under runs/ in the store.
         partial: Train although some rows of the sheets are still blank.
         gpus: For each task or node that trains.
         image: The container image of every task.

@@ -47,7 +47,7 @@ def season(
     Args:
         study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "season.combine=max".
-        output_uri: The folder that keeps counts and totals from run to run.
+        output_uri: An s3:// folder for the results. Blank is one under runs/ in the store.
         season: The only season to count. Blank for all.
         gpus: For each task or node that trains or counts.
         image: The container image of every task.
@@ -60,10 +60,11 @@ def season(
     run_id = placed(open_season(season=season, **study)).outputs["Output"]
     retrained = retrain(run_id=run_id, **study, **vars(placed)).set_caching_options(False)
     # Neither a failed training nor a failed shard keeps the rest from being counted and published.
-    planned = placed(plan_season(run_id=run_id, season=season, **study))
+    planned = placed(plan_season(run_id=run_id, season=season, gpus=gpus, **study))
     planned.after(retrained).ignore_upstream_failure()
     plan = planned.outputs["plan"]
     with dsl.ParallelFor(planned.outputs["Output"]) as shard:
-        counting = placed.training(count_shard(plan=plan, shard=shard, output_uri=output_uri))
+        counting = count_shard(plan=plan, shard=shard, output_uri=output_uri)
+        placed.training(counting, gpus=planned.outputs["gpus_each"])
     published = placed(publish_season(run_id=run_id, plan=plan, output_uri=output_uri))
     published.after(counting).ignore_upstream_failure()

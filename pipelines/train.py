@@ -26,7 +26,7 @@ def train(
     Args:
         study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "training.epochs=3 seed=1".
-        output_uri: An s3:// folder for the report and metrics, which MLflow also has.
+        output_uri: An s3:// folder for the results. Blank is one under runs/ in the store.
         gpus: For each task or node that trains.
         image: The container image of every task.
         secret: The Secret with the credentials for MLflow, S3 and the search's database.

@@ -64,6 +64,18 @@ def test_only_tasks_that_train_hold_gpus():
 
 
 @every_pipeline
+def test_a_count_of_gpus_is_text_as_kubeflows_driver_wants_it(path):
+    parts = next(yaml.safe_load_all(path.read_text()))["components"]
+    for _, task, container, _, inputs in tasks(path):
+        if accelerator := container["resources"].get("accelerator"):
+            name = re.search(r"'(.+)'", accelerator["resourceCount"])[1]
+            if source := task["inputs"]["parameters"][name].get("taskOutputParameter"):
+                name = source["outputParameterKey"]
+                inputs = parts[f"comp-{source['producerTask']}"]["outputDefinitions"]["parameters"]
+            assert inputs[name]["parameterType"] == "STRING"
+
+
+@every_pipeline
 def test_every_parameter_reaches_the_task_that_uses_it(path):
     for _, task, _, settings, inputs in tasks(path):
         used = re.findall(r"'componentInputParameter': '([^']+)'", str([task, settings]))

@@ -50,16 +50,16 @@ components:
             parameters:
               accelerator_count:
                 runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+                  constant: '{{$.inputs.parameters[''pipelinechannel--plan-folds-gpus_each'']}}'
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
               index:
                 componentInputParameter: pipelinechannel--plan-folds-Output-loop-item
-              pipelinechannel--gpus:
-                componentInputParameter: pipelinechannel--gpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
+              pipelinechannel--plan-folds-gpus_each:
+                componentInputParameter: pipelinechannel--plan-folds-gpus_each
               run_id:
                 componentInputParameter: pipelinechannel--validate-Output
           retryPolicy:
@@ -77,8 +77,6 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--gpus:
-          parameterType: NUMBER_INTEGER
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -87,6 +85,8 @@ components:
           parameterType: LIST
         pipelinechannel--plan-folds-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--plan-folds-gpus_each:
+          parameterType: STRING
         pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--tolerations:
@@ -109,12 +109,16 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        gpus:
+          parameterType: NUMBER_INTEGER
         run_id:
           parameterType: STRING
     outputDefinitions:
       parameters:
         Output:
           parameterType: LIST
+        gpus_each:
+          parameterType: STRING
   comp-summarise-folds:
     executorLabel: exec-summarise-folds
     inputDefinitions:
@@ -197,7 +201,7 @@ deploymentSpec:
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-folds-gpus_each'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
           cpuRequest: 1.0
@@ -223,11 +227,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef plan_folds(run_id: str, dataset: dsl.Input[dsl.Dataset]) -> list[int]:\n\
-          \    \"\"\"Number the folds: one for each site, repeat and set of training\
-          \ labels.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.crossval\
-          \ import plan_folds\n\n    return plan_folds(run_id, Path(dataset.path))\n\
-          \n"
+          \ *\n\ndef plan_folds(\n    run_id: str, dataset: dsl.Input[dsl.Dataset],\
+          \ gpus: int, gpus_each: dsl.OutputPath(str)\n) -> list[int]:\n    \"\"\"\
+          Number the folds: one for each site, repeat and set of training labels.\"\
+          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.crossval\
+          \ import plan_folds\n\n    Path(gpus_each).write_text(str(gpus))\n    return\
+          \ plan_folds(run_id, Path(dataset.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
@@ -319,8 +324,6 @@ root:
                 outputArtifactKey: dataset
                 producerTask: validate
           parameters:
-            pipelinechannel--gpus:
-              componentInputParameter: gpus
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--node_selector:
@@ -328,6 +331,10 @@ root:
             pipelinechannel--plan-folds-Output:
               taskOutputParameter:
                 outputParameterKey: Output
+                producerTask: plan-folds
+            pipelinechannel--plan-folds-gpus_each:
+              taskOutputParameter:
+                outputParameterKey: gpus_each
                 producerTask: plan-folds
             pipelinechannel--secret:
               componentInputParameter: secret
@@ -359,6 +366,8 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            gpus:
+              componentInputParameter: gpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -439,8 +448,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: An s3:// folder for the report and metrics, which MLflow also
-          has.
+        description: An s3:// folder for the results. Blank is one under runs/ in
+          the store.
         isOptional: true
         parameterType: STRING
       overrides:

@@ -434,7 +434,7 @@ components:
     outputDefinitions:
       parameters:
         Output:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
   comp-recount:
     executorLabel: exec-recount
     inputDefinitions:
@@ -694,11 +694,11 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> int:\n\
+          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> str:\n\
           \    \"\"\"How many GPUs the fit task itself needs: none, if a TrainJob's\
           \ nodes do the training.\"\"\"\n    from pathlib import Path\n\n    from\
-          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
-          \ gpus)\n\n"
+          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return str(plan_gpus(Path(data.path),\
+          \ gpus))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
@@ -942,7 +942,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: A folder for the report, the metrics and what to do next.
+        description: An s3:// folder for the results. Blank is one under runs/ in
+          the store.
         isOptional: true
         parameterType: STRING
       overrides:

@@ -165,16 +165,16 @@ components:
             parameters:
               accelerator_count:
                 runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+                  constant: '{{$.inputs.parameters[''pipelinechannel--plan-season-gpus_each'']}}'
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
-              pipelinechannel--gpus:
-                componentInputParameter: pipelinechannel--gpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
+              pipelinechannel--plan-season-gpus_each:
+                componentInputParameter: pipelinechannel--plan-season-gpus_each
               shard:
                 componentInputParameter: pipelinechannel--plan-season-Output-loop-item
           retryPolicy:
@@ -192,8 +192,6 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--gpus:
-          parameterType: NUMBER_INTEGER
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -204,6 +202,8 @@ components:
           parameterType: LIST
         pipelinechannel--plan-season-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--plan-season-gpus_each:
+          parameterType: STRING
         pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--tolerations:
@@ -258,7 +258,7 @@ components:
         pipelinechannel--plan-search-Output-loop-item:
           parameterType: NUMBER_INTEGER
         pipelinechannel--plan-search-gpus_each:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
         pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--tolerations:
@@ -333,7 +333,7 @@ components:
     outputDefinitions:
       parameters:
         Output:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
   comp-plan-search:
     executorLabel: exec-plan-search
     inputDefinitions:
@@ -352,11 +352,13 @@ components:
         Output:
           parameterType: LIST
         gpus_each:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
   comp-plan-season:
     executorLabel: exec-plan-season
     inputDefinitions:
       parameters:
+        gpus:
+          parameterType: NUMBER_INTEGER
         output_uri:
           parameterType: STRING
         overrides:
@@ -378,6 +380,8 @@ components:
       parameters:
         Output:
           parameterType: LIST
+        gpus_each:
+          parameterType: STRING
   comp-publish-season:
     executorLabel: exec-publish-season
     inputDefinitions:
@@ -877,8 +881,8 @@ components:
           parameterType: STRUCT
         output_uri:
           defaultValue: ''
-          description: An s3:// folder for the report and metrics, which MLflow also
-            has.
+          description: An s3:// folder for the results. Blank is one under runs/ in
+            the store.
           isOptional: true
           parameterType: STRING
         overrides:
@@ -959,7 +963,7 @@ deploymentSpec:
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-season-gpus_each'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
           cpuRequest: 1.0
@@ -1147,11 +1151,11 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> int:\n\
+          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> str:\n\
           \    \"\"\"How many GPUs the fit task itself needs: none, if a TrainJob's\
           \ nodes do the training.\"\"\"\n    from pathlib import Path\n\n    from\
-          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
-          \ gpus)\n\n"
+          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return str(plan_gpus(Path(data.path),\
+          \ gpus))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
@@ -1178,7 +1182,7 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef plan_search(\n    run_id: str, data: dsl.Input[dsl.Dataset],\
-          \ gpus: int, gpus_each: dsl.OutputPath(int)\n) -> list[int]:\n    \"\"\"\
+          \ gpus: int, gpus_each: dsl.OutputPath(str)\n) -> list[int]:\n    \"\"\"\
           Begin or resume the study's search, and number its workers. With no search\
           \ there are none.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.search\
           \ import plan_search\n\n    # A trial has one device.\n    Path(gpus_each).write_text(str(min(gpus,\
@@ -1209,11 +1213,12 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef plan_season(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
-          \ str,\n    season: str,\n    plan: dsl.Output[dsl.Artifact],\n    run_id:\
-          \ str = \"\",\n) -> list[int]:\n    \"\"\"Fix the champion's version, and\
-          \ number the shards of surveys that it has not counted.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from wildtally.steps.season import plan_season\n\
-          \n    return plan_season(run_id, study_uri, overrides, output_uri, season,\
+          \ str,\n    season: str,\n    gpus: int,\n    plan: dsl.Output[dsl.Artifact],\n\
+          \    gpus_each: dsl.OutputPath(str),\n    run_id: str = \"\",\n) -> list[int]:\n\
+          \    \"\"\"Fix the champion's version, and number the shards of surveys\
+          \ that it has not counted.\"\"\"\n    from pathlib import Path\n\n    from\
+          \ wildtally.steps.season import plan_season\n\n    Path(gpus_each).write_text(str(gpus))\n\
+          \    return plan_season(run_id, study_uri, overrides, output_uri, season,\
           \ Path(plan.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -1397,8 +1402,6 @@ root:
                 outputArtifactKey: plan
                 producerTask: plan-season
           parameters:
-            pipelinechannel--gpus:
-              componentInputParameter: gpus
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--node_selector:
@@ -1408,6 +1411,10 @@ root:
             pipelinechannel--plan-season-Output:
               taskOutputParameter:
                 outputParameterKey: Output
+                producerTask: plan-season
+            pipelinechannel--plan-season-gpus_each:
+              taskOutputParameter:
+                outputParameterKey: gpus_each
                 producerTask: plan-season
             pipelinechannel--secret:
               componentInputParameter: secret
@@ -1452,6 +1459,8 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            gpus:
+              componentInputParameter: gpus
             output_uri:
               componentInputParameter: output_uri
             overrides:
@@ -1549,7 +1558,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: The folder that keeps counts and totals from run to run.
+        description: An s3:// folder for the results. Blank is one under runs/ in
+          the store.
         isOptional: true
         parameterType: STRING
       overrides:

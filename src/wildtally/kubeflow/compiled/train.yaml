@@ -126,7 +126,7 @@ components:
         pipelinechannel--plan-search-Output-loop-item:
           parameterType: NUMBER_INTEGER
         pipelinechannel--plan-search-gpus_each:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
         pipelinechannel--secret:
           parameterType: STRING
         pipelinechannel--tolerations:
@@ -180,7 +180,7 @@ components:
     outputDefinitions:
       parameters:
         Output:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
   comp-plan-search:
     executorLabel: exec-plan-search
     inputDefinitions:
@@ -199,7 +199,7 @@ components:
         Output:
           parameterType: LIST
         gpus_each:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
   comp-register:
     executorLabel: exec-register
     inputDefinitions:
@@ -425,11 +425,11 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> int:\n\
+          \ *\n\ndef plan_gpus(data: dsl.Input[dsl.Dataset], gpus: int) -> str:\n\
           \    \"\"\"How many GPUs the fit task itself needs: none, if a TrainJob's\
           \ nodes do the training.\"\"\"\n    from pathlib import Path\n\n    from\
-          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return plan_gpus(Path(data.path),\
-          \ gpus)\n\n"
+          \ wildtally.steps.plan_gpus import plan_gpus\n\n    return str(plan_gpus(Path(data.path),\
+          \ gpus))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
@@ -456,7 +456,7 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef plan_search(\n    run_id: str, data: dsl.Input[dsl.Dataset],\
-          \ gpus: int, gpus_each: dsl.OutputPath(int)\n) -> list[int]:\n    \"\"\"\
+          \ gpus: int, gpus_each: dsl.OutputPath(str)\n) -> list[int]:\n    \"\"\"\
           Begin or resume the study's search, and number its workers. With no search\
           \ there are none.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.search\
           \ import plan_search\n\n    # A trial has one device.\n    Path(gpus_each).write_text(str(min(gpus,\
@@ -925,8 +925,8 @@ root:
         parameterType: STRUCT
       output_uri:
         defaultValue: ''
-        description: An s3:// folder for the report and metrics, which MLflow also
-          has.
+        description: An s3:// folder for the results. Blank is one under runs/ in
+          the store.
         isOptional: true
         parameterType: STRING
       overrides:
