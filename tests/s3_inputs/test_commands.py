@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -19,6 +20,7 @@ from wildtally.storage.tables import read_table
 from wildtally.study.loading import load_study
 from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
 from wildtally.surveys.synthetic.seals import make_seal_survey
+from wildtally.tracking.pyfunc import CountingModel
 
 
 @pytest.fixture
@@ -97,6 +99,15 @@ def test_a_bad_object_fails_its_image_and_an_outage_the_work(
     s3_proxy.refuses = first(2, "GET", lost)
     _, counts = counted(model, f"{s3}/images.csv", tmp_path / "out")
     assert counts["image"][counts["status"] != "ok"].tolist() == [f"{s3}/{missing}", f"{s3}/{cut}"]
+
+
+def test_the_pyfunc_model_sees_an_object_that_came_since_it_last_looked(s3, seals, tiny_model):
+    model, photo = CountingModel(), next(seals.rglob("*.jpg"))
+    model.load_context(SimpleNamespace(artifacts={"bundle": tiny_model("seals")[1].folder}))
+    assert model.predict(None, [f"{s3}/new.jpg"])["status"].tolist() == ["failed"]
+    (s3 / "new.jpg").upload(photo)
+    there, here = model.predict(None, [f"{s3}/new.jpg", str(photo)])["count"]
+    assert there == here
 
 
 def run(*arguments):

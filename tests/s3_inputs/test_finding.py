@@ -1,3 +1,4 @@
+import threading
 import unicodedata
 from urllib.parse import parse_qs, urlsplit
 
@@ -113,10 +114,20 @@ def test_machines_share_a_digest_until_its_etag_changes(s3, tmp_path, monkeypatc
 
 def test_copies_are_dropped_past_their_cap_but_not_while_in_use(s3, s3_proxy, monkeypatch):
     monkeypatch.setattr(fetching, "MAX_KEPT_BYTES", 250_000)
-    for name in "abcd":
+    for name in "abcde":
         (s3 / name).write_bytes(bytes(100_000))
     with fetching.at_hand(s3 / "a") as held:
-        assert list(fetching.fetched_ahead("bc", lambda name: [s3 / name])) == ["b", "c"]
+        (s3 / "e").unlink()  # After the folder was listed.
+        assert list(fetching.fetched_ahead("bce", lambda name: [s3 / name])) == ["b", "c", "e"]
         with fetching.at_hand(s3 / "d"):
             assert {path.name for path in held.parents[1].glob("*/*")} == {"a", "d"}
-    assert len(asked(s3_proxy)) == 4
+    assert len(asked(s3_proxy)) == 5
+
+
+def test_small_files_are_fetched_32_at_a_time(s3, s3_proxy):
+    files = [s3 / f"{number}.jpg" for number in range(32)]
+    for_each(lambda file: file.write_bytes(b"x"), files)
+    together = threading.Barrier(32, timeout=30)
+    s3_proxy.refuses = lambda _, path: path.endswith(".jpg") and together.wait() < 0
+    assert list(fetching.fetched_ahead(files, lambda file: [file])) == files
+    assert len(asked(s3_proxy)) == 32

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import pandas as pd
 import shapely
@@ -17,6 +18,7 @@ from wildtally.progress import track
 from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo
 from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.listings import is_file
+from wildtally.storage.places import in_s3
 from wildtally.storage.threads import map_ahead
 
 # Begins the `picture` of an image of one value, such as a black tile from a mosaic's edge.
@@ -24,7 +26,10 @@ FLAT = "flat-"
 NOWHERE = "POLYGON EMPTY"
 _STRIP_PX = 8_000_000
 
-Seen = tuple[ImageFacts, str]
+
+class Seen(NamedTuple):
+    facts: ImageFacts
+    picture: str
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,11 @@ def _question(path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo
         read = partial(_picture, path, pan, bands)
         # A mosaic's own size and time say nothing about the files that it points at.
         is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
-        if is_mosaic or question.is_remote:
-            return facts, read()
-        return facts, memo.digest(paths, read, settings=bands)
+        if is_mosaic or any(map(in_s3, paths)):
+            return Seen(facts, read())
+        return Seen(facts, memo.digest(paths, read, settings=bands))
 
-    question = Question(paths, {"seen": bands}, look, Seen)
-    return question
+    return Question(paths, {"seen": bands}, look, Seen)
 
 
 def _inspect(question: Question[Seen], outlines: Sequence[str], memo: DigestMemo) -> Inspection:

@@ -20,10 +20,8 @@ from wildtally.storage.places import place
 
 
 def open_raster(path: str, *, expected_bands: int) -> tuple[Image, list[Band]]:
-    with ExitStack() as held:
-        part_width = widest_part_block(place(path))
-        raster = Raster(path, open_source(place(path), held), expected_bands=expected_bands)
-        raster.held = held.pop_all()
+    part_width = widest_part_block(place(path))
+    raster = Raster(path, expected_bands=expected_bands)
     # Windows side by side share strips, which GDAL decodes again if its cache cannot hold them.
     block_width = max(part_width, raster.block_shape[1])
     shared_bytes = block_width * min(raster.facts.height, PIECE_PX) * raster.pixel_bytes
@@ -33,11 +31,11 @@ def open_raster(path: str, *, expected_bands: int) -> tuple[Image, list[Band]]:
 
 
 class Raster(Image):
-    held: ExitStack
-
-    def __init__(self, path: str, source: gdal.Source, *, expected_bands: int) -> None:
-        self._source = source
-        source.use(lambda dataset: self._describe(path, dataset, expected_bands))
+    def __init__(self, path: str, *, expected_bands: int) -> None:
+        with ExitStack() as held:
+            self._source = open_source(place(path), held)
+            self._source.use(lambda dataset: self._describe(path, dataset, expected_bands))
+            self._held = held.pop_all()
 
     def _describe(self, path: str, dataset: Any, expected_bands: int) -> None:
         self.block_shape, self.pixel_bytes = dataset.block_shapes[0], gdal.pixel_bytes(dataset)
@@ -62,7 +60,7 @@ class Raster(Image):
         planes, valid = self._source.use(lambda dataset: self._planes(dataset, window))
         if self._palette is not None:
             return Pixels.masked(self._palette.take(planes[0], axis=0, mode="clip"), valid)
-        return Pixels.masked(np.stack(planes, axis=2), valid)
+        return Pixels.masked(np.stack(list(planes), axis=2), valid)
 
     def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         ranges = ((window.row, window.bottom), (window.col, window.right))
@@ -75,7 +73,7 @@ class Raster(Image):
         return planes, valid
 
     def close(self) -> None:
-        self.held.close()
+        self._held.close()
 
 
 def _has_data(planes: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -66,9 +66,12 @@ class _Spool:
 
     def _fetch(self, files: list[S3Path]) -> Path:
         folder = Path(mkdtemp(dir=self._root.name))
-        for file in files:
-            with (folder / file.name).open("wb") as content:
-                file.download(content)
+        with ExitStack() as on_failure:
+            on_failure.callback(remove, folder)
+            for file in files:
+                with (folder / file.name).open("wb") as content:
+                    file.download(content)
+            on_failure.pop_all()
         return folder
 
     def _trim(self) -> None:

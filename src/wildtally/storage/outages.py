@@ -13,6 +13,7 @@ _PATIENCE_S = 300
 _FIRST_PATIENCE_S = 3
 _LONGEST_PAUSE_S = 4
 _have_answered: set[str] = set()
+_said_to_be_away: set[str] = set()
 
 T = TypeVar("T")
 
@@ -23,16 +24,25 @@ def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseExce
 
     usual_s = _PATIENCE_S if server in _have_answered else _FIRST_PATIENCE_S
     patience_s = float(os.environ.get(PATIENCE_VARIABLE, usual_s))
-    waiting = f"{server} does not answer: trying again for up to {patience_s:.0f} s"
     result = Retrying(
         retry=retry_if_exception(is_outage),
         stop=stop_after_delay(patience_s),
         wait=wait_random_exponential(0.25, _LONGEST_PAUSE_S),
-        before_sleep=lambda state: note(waiting) if state.attempt_number == 3 else None,
+        before_sleep=lambda state: (
+            _say_away(server, patience_s) if state.attempt_number == 3 else None
+        ),
         reraise=True,
     )(call)
     _have_answered.add(server)
+    _said_to_be_away.discard(server)
     return result
+
+
+def _say_away(server: str, patience_s: float) -> None:
+    """Once for an outage, however many requests are waiting."""
+    if server not in _said_to_be_away:
+        _said_to_be_away.add(server)
+        note(f"{server} does not answer: trying again for up to {patience_s:.0f} s")
 
 
 def patient() -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import chain
@@ -40,7 +40,8 @@ def expand(pattern: str) -> list[tuple[Place, dict[str, str]]]:
     A folder that exists is taken as it is spelt, and an extension matches in either case.
     """
     whole = place(pattern)
-    root = next(filter(_is_fixed, whole.parents), whole if in_s3(whole) else Path())
+    folders: Sequence[Place] = whole.parents
+    root: Place = next(filter(_is_fixed, folders), in_s3(whole) or Path())
     if root == whole.parent and (file := listings.find(whole)):
         return [(file, {})]
     rest = str(path_in(root, whole))
