@@ -24,4 +24,5 @@ def test_nothing_is_corrected_without_evidence(truth, predicted, groups):
 
 
 def test_a_gross_bias_is_left_in_view():
-    assert count_factor([10, 20], [5, 10], ["a", "b"]) == pytest.approx(1.1)
+    assert count_factor([10, 20], [5, 10], ["a", "b"]) == pytest.approx(1.5)
+    assert count_factor([5, 10], [10, 20], ["a", "b"]) == pytest.approx(1 / 1.5)

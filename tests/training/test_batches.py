@@ -74,14 +74,33 @@ def test_auto_fills_a_gpu_as_far_as_leaves_steps_to_learn_from(monkeypatch, exam
     monkeypatch.setattr(batch_size, "device", lambda: Gpu("cpu"))
     monkeypatch.setattr(batch_size, "_try_a_step", lambda _, size: memory_for(room)(size))
     lesson = SimpleNamespace(
-        training=Numbers(examples), settings=SimpleNamespace(batch_size="auto")
+        training=Numbers(examples), settings=SimpleNamespace(batch_size="auto", least_steps=1)
     )
     assert choose_batch_size(lesson, ALONE) == chosen
 
 
+@pytest.mark.parametrize(
+    ("examples", "wanted", "ranks", "chosen"),
+    [
+        (2000, 16, 1, 16),
+        (90, 16, 1, 9),
+        (20, 16, 1, 4),
+        (20, 16, 4, 8),
+        (20, 2, 1, 2),
+        (3, 8, 1, 3),
+    ],
+)
+def test_few_examples_get_smaller_batches_that_feed_every_rank(examples, wanted, ranks, chosen):
+    settings = SimpleNamespace(batch_size=wanted, least_steps=10)
+    lesson = SimpleNamespace(training=Numbers(examples), settings=settings)
+    assert choose_batch_size(lesson, Ranks(0, ranks)) == chosen
+
+
 @pytest.mark.parametrize("survey", ["seals", "albatrosses"])
 def test_trying_a_batch_leaves_the_network_as_it_was(tiny_data, survey):
-    lesson = task_for(tiny_data(survey, "training.batch_size=auto")).lesson()
+    lesson = task_for(
+        tiny_data(survey, "training.batch_size=auto", "training.least_steps=1")
+    ).lesson()
     before = {name: values.clone() for name, values in lesson.network.state_dict().items()}
     batch_size._try_a_step(lesson, 2)
     torch.testing.assert_close(lesson.network.state_dict(), before, rtol=0, atol=0)

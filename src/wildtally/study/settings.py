@@ -76,6 +76,9 @@ class Training(Settings):
     batch_size: Annotated[int, Field(ge=2)] | Literal["auto"] = Field(
         description="Over all devices together. auto: as many as fit a GPU."
     )
+    least_steps: PositiveInt = Field(
+        1, description="Of an epoch. With few examples, batches are made smaller to give as many."
+    )
     devices: Annotated[int, Field(ge=1, le=64)] | Literal["auto"] = Field(
         "auto", description="GPUs, or else CPU processes, on each node. auto: every GPU, or one."
     )
@@ -92,6 +95,9 @@ class Training(Settings):
     loss: Literal["scaled_huber", "huber", "mse", "focal"]
     correct_total: bool = Field(
         False, description="Regression: scale counts by a bias that validation shows clearly."
+    )
+    occupied_share: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0, description="Regression: images with animals are drawn at least this often."
     )
     focal_gamma: NonNegativeFloat = 0.5
     focal_alpha: Share = 0.5

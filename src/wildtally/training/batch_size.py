@@ -18,21 +18,29 @@ _ON_A_CPU = 16
 _MOST_ON_A_GPU = 512
 # A large GPU would hold a whole small survey, which leaves too few steps to learn from.
 _LEAST_STEPS_AN_EPOCH = 10
+_SMALLEST_FOR_STEPS = 4
 # Adam's two moments, and the buckets in which ranks exchange gradients.
 _SPARE_COPIES = 3
 
 
 def choose_batch_size(lesson: Lesson, ranks: Ranks) -> int:
-    examples, size = len(lesson.training), lesson.settings.batch_size
-    if size != "auto":
-        return min(size, examples)
+    examples, wanted = len(lesson.training), lesson.settings.batch_size
+    smallest = max(_SMALLEST_FOR_STEPS, LEAST_ON_A_DEVICE * ranks.size)
+    most = min(examples, max(smallest, examples // lesson.settings.least_steps))
+    size = min(most, _automatic(lesson, ranks) if wanted == "auto" else wanted)
+    if size != wanted:
+        note(f"The batch size is {size}, for {examples} examples an epoch")
+    return size
+
+
+def _automatic(lesson: Lesson, ranks: Ranks) -> int:
     size = max(_ON_A_CPU, LEAST_ON_A_DEVICE * ranks.size)
-    if device().type == "cuda":
-        most = min(_MOST_ON_A_GPU, max(size, examples // _LEAST_STEPS_AN_EPOCH) // ranks.size)
-        fitting = largest_batch(lambda size: _try_a_step(lesson, size), most=most)
-        size = ranks.size * int(ranks.least(torch.tensor(fitting, device=device())))
-    note(f"The batch size is {min(size, examples)}")
-    return min(size, examples)
+    if device().type != "cuda":
+        return size
+    leaving_steps = max(size, len(lesson.training) // _LEAST_STEPS_AN_EPOCH)
+    most = min(_MOST_ON_A_GPU, leaving_steps // ranks.size)
+    fitting = largest_batch(lambda size: _try_a_step(lesson, size), most=most)
+    return ranks.size * int(ranks.least(torch.tensor(fitting, device=device())))
 
 
 def largest_batch(attempt: Callable[[int], None], *, most: int) -> int:

@@ -3,12 +3,14 @@ default:
   model: {network: summed_map, encoder: resnet18.tv_in1k}
   training:
     batch_size: 16
+    least_steps: 10
     optimizer: muon
     learning_rate: 0.001
     schedule: one_cycle
     weight_decay: 0.01
     loss: scaled_huber
     correct_total: true
+    occupied_share: 0.3
     augmentation: {flips: all, lighting: 0.2}
 
 # Hoekendijk et al. 2021.

@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 from wildtally.evaluation.bootstrap import resampled_sums
 from wildtally.evaluation.ratios import ratio
 
-# A larger bias is a fault of the model, which the report and the gate should see.
-_LARGEST_CORRECTION = 0.1
+# Mostly empty images can need this much. A larger bias is a fault of the model, which the report
+# and the gate should see.
+_LARGEST_FACTOR = 1.5
 
 
 def count_factor(truth: ArrayLike, predicted: ArrayLike, groups: ArrayLike) -> float:
@@ -23,4 +24,4 @@ def count_factor(truth: ArrayLike, predicted: ArrayLike, groups: ArrayLike) -> f
     variance = float(ratio(*resampled_sums(counts, groups, seed=0).T).var())
     if not excess**2 > variance:
         return 1.0
-    return 1 + float(np.clip(excess - variance / excess, -_LARGEST_CORRECTION, _LARGEST_CORRECTION))
+    return float(np.clip(1 + excess - variance / excess, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR))

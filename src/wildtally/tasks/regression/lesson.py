@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -36,13 +37,22 @@ class SqueezedImages:
     scaling: Scaling
     totals: NDArray[np.float32]
     by_class: NDArray[np.float32]
+    occupied_share: float = 0
+    """Where fewer images than this hold animals, some that do are drawn in place of others."""
 
     def __len__(self) -> int:
         return len(self.chips)
 
     def draw(self, index: int, random: np.random.Generator) -> Example:
+        share = len(self._occupied) / len(self)
+        if share and random.random() * (1 - share) < self.occupied_share - share:
+            index = int(random.choice(self._occupied))
         pixels = self.scaling.apply(self.chips.read(index).pixels)
         return pixels, self.totals[index], self.by_class[index]
+
+    @cached_property
+    def _occupied(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.totals)
 
 
 class RegressionLesson(Lesson):
@@ -126,7 +136,7 @@ def plan_lesson(task: Task, like: Card | None) -> RegressionLesson:
         card=card,
         network=network,
         settings=study.training,
-        training=images,
+        training=replace(images, occupied_share=study.training.occupied_share),
         validation=examples(validation, _prepare(validation, imagery, input_size)),
         validation_batch_size=_VALIDATION_BATCH,
         epochs=study.training.epochs or epochs_for(_BUDGET_PX, len(images) * math.prod(input_size)),
