@@ -1,7 +1,5 @@
 """The `wildtally` command. Commands import the library when they run, so that help is quick."""
 
-import atexit
-import gc
 import signal
 import sys
 from typing import Annotated
@@ -21,6 +19,7 @@ from wildtally.cli import (
     training,
 )
 from wildtally.errors import WildtallyError, explain
+from wildtally.storage.garbage import collect_less
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,10 +54,7 @@ def _root(
 
 
 def main() -> None:
-    # Searching the imported libraries for garbage, as they load and at exit, took a quarter of
-    # a short command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_less()
     # So that a plain kill tidies up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
