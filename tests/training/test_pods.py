@@ -18,7 +18,7 @@ from wildtally.storage.keeping import kept
 from wildtally.tasks.assessing import assess_once
 from wildtally.training import checkpoints
 from wildtally.training.bundling import train_bundle
-from wildtally.training.checkpoints import checkpoint_of
+from wildtally.training.checkpoints import CHECKPOINT, checkpoint_of
 from wildtally.training.job import Job
 from wildtally.training.nodes import wait_until_unwanted, wanting
 from wildtally.training.record import Epoch
@@ -150,17 +150,23 @@ def test_damaged_work_in_the_store_is_done_again(new_pod, s3):
 def test_the_oldest_in_the_store_give_way_to_the_caps_once_they_are_idle(new_pod, s3, monkeypatch):
     monkeypatch.setattr(keeping, "_CAP_BYTES", 1500)
     monkeypatch.setattr(checkpoints, "_CAP_BYTES", 1500)
-    for name in ("old", "new"):
+
+    def ours(digest):
+        return {s3 / f"cache/work/{digest}.zip", s3 / f"checkpoints/{digest}/{CHECKPOINT}"}
+
+    theirs = {s3 / "cache/tiles/north.zip", s3 / f"checkpoints/{'2' * 32}/best.pt"}
+    old, new = ours("0" * 32), ours("1" * 32)
+    for files in (old | theirs, new):
         # S3 gives times in whole seconds.
-        time.sleep(1.1 if name == "new" else 0)
-        for folder in ("cache", "checkpoints"):
-            (s3 / folder / name / name).write_bytes(bytes(1000))
+        time.sleep(1.1 if files == new else 0)
+        for file in files:
+            file.write_bytes(bytes(1000))
 
     def left_after_work(digest):
         with checkpoint_of(digest):
             kept("work", digest, lambda folder: write_text(folder / "a", ""))
-        return sorted(file.name for file in s3.files() if file.name in ("old", "new"))
+        return set(s3.files()) & (old | new | theirs)
 
-    assert left_after_work("a") == ["new", "new", "old", "old"]
+    assert left_after_work("a") == old | new | theirs
     monkeypatch.setattr(keeping, "_IN_USE_S", 0)
-    assert left_after_work("b") == ["new", "new"]
+    assert left_after_work("b") == new | theirs

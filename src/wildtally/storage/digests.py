@@ -16,6 +16,7 @@ from wildtally.storage.shared_digests import SharedDigests
 from wildtally.storage.workspace import store, workspace
 
 DIGEST_LENGTH = 32
+DIGEST_PATTERN = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
 _PART_BYTES = 8 * 2**20
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
+from wildtally.storage.digests import DIGEST_PATTERN
 from wildtally.storage.files import remove
 from wildtally.storage.keeping import trim
 from wildtally.storage.leases import shared_lease
@@ -13,6 +14,7 @@ from wildtally.storage.workspace import store, workspace
 
 CHECKPOINT = "checkpoint.safetensors"
 _CAP_BYTES = 5e9
+_OURS = rf"{DIGEST_PATTERN}/({CHECKPOINT}|job-\w+/.+)"
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def checkpoint_of(digest: str) -> Iterator[Place]:
 def _folder_of(digest: str) -> Iterator[Place]:
     if root := store():
         with shared_lease("fit", digest):
-            trim(root / "checkpoints", _CAP_BYTES)
+            trim(root / "checkpoints", _CAP_BYTES, ours=_OURS)
             yield root / "checkpoints" / digest
     else:
         with _lock(digest):
