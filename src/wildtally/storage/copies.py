@@ -7,20 +7,22 @@ from pathlib import Path
 from wildtally.errors import WildtallyError
 from wildtally.progress import track
 from wildtally.storage import listings
-from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo, digest_of, file_digest
+from wildtally.storage.digests import DIGEST_PATTERN, DigestMemo, digest_of, file_digest
 from wildtally.storage.places import S3Path
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
 
 _UPLOADS = "uploads"
-_ROOT = re.compile(rf"^s3://.*?/{_UPLOADS}/[0-9a-f]{{{DIGEST_LENGTH}}}(?=/)")
+# Other programs keep files under uploads/UUID/, and those must not pass for our copies.
+_MARK = "wildtally-"
+_ROOT = re.compile(rf"^s3://.*?/{_UPLOADS}/{_MARK}{DIGEST_PATTERN}(?=/)")
 
 
 def original(name: str) -> str:
     """The path that a copy was made from, which stays the same when its contents change.
 
-    >>> original(f"s3://store/uploads/{'0' * 32}/survey/a.jpg"), original("s3://archive/a.jpg")
-    ('/survey/a.jpg', 's3://archive/a.jpg')
+    >>> original(f"s3://store/uploads/wildtally-{'0' * 32}/survey/a.jpg")
+    '/survey/a.jpg'
     """
     return _ROOT.sub("", name)
 
@@ -34,14 +36,11 @@ class Copies:
         with DigestMemo() as memo:
 
             def digest(file: Path) -> str:
-                return memo.digest([str(file)], lambda: file_digest(file), settings="bytes")
+                return memo.digest([str(file)], lambda: file_digest(file), settings="upload")
 
             found = track(map_ahead(digest, files), "Looking for changes", total=len(files))
             digests = dict(zip(files, found, strict=True))
-        self.roots = [
-            store / _UPLOADS / digest_of([(file, digests[file]) for file in group])
-            for group in groups
-        ]
+        self.roots = [_root(store, [(file, digests[file]) for file in group]) for group in groups]
         pairs = zip(self.roots, groups, strict=True)
         self._sources = {root / file: file for root, group in pairs for file in group}
 
@@ -64,10 +63,14 @@ class Copies:
 
 
 def copy_of_text(store: S3Path, name: str, text: str) -> S3Path:
-    target = store / _UPLOADS / digest_of(text) / name
+    target = _root(store, text) / name
     if not target.is_file():
         target.write_bytes(text.encode())
     return target
+
+
+def _root(store: S3Path, contents: object) -> S3Path:
+    return store / _UPLOADS / f"{_MARK}{digest_of(contents)}"
 
 
 def _stamp(file: Path) -> tuple[int, int]:

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from wildtally.labels.image_names import ImageNames
+from wildtally.storage.copies import Copies, original
+from wildtally.storage.places import S3Path
+from wildtally.surveys.counts.copies import find_copies
+from wildtally.surveys.counts.inputs import gather_images
+
+STORE = S3Path("store")
+
+
+def test_a_photo_that_was_uploaded_is_still_known_for_its_copys_twin(tmp_path):
+    for name in ("a.jpg", "b.jpg"):
+        (tmp_path / name).write_bytes(b"one photo")
+    [root] = Copies(STORE, [[tmp_path / "a.jpg"]]).roots
+    assert original(str(root / tmp_path / "a.jpg")) == str(tmp_path / "a.jpg")
+    assert find_copies(gather_images([tmp_path])).to_dict() == {1: str(tmp_path / "a.jpg")}
+
+
+def test_namesakes_in_another_programs_uploads_keep_their_own_labels():
+    photos = [f"s3://portal/uploads/{digit * 32}/IMG_0001.jpg" for digit in "01"]
+    assert ImageNames(photos).find(photos, Path("/labels/points.csv")) == [0, 1]
