@@ -167,3 +167,10 @@ def test_a_missing_image_or_store_is_refused_before_the_run(server, seals, store
         wildtally.train(seals, cluster=server.url)
     assert not server.kubeflow.all("run")
     assert not list(store.files())
+
+
+def test_a_local_study_is_not_submitted_unread_when_s3_refuses(server, seals, store, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    with pytest.raises(WildtallyError, match="check the AWS keys"):
+        wildtally.train(seals, overrides=[f"images={store}/côte"], cluster=server.url)
+    assert not server.operations

@@ -37,6 +37,8 @@ class Packed:
         try:
             study = load_study(source, overrides)
         except StoreError as error:
+            if isinstance(source, Path):
+                raise
             note(f"The study cannot be read from here, so the cluster will check it: {error}")
             return cls(source, overrides, None, pipeline)
         _refuse_what_changes(pipeline, study, scheduled=scheduled)
