@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from shutil import copyfile
 
-from wildtally.errors import WildtallyError
+from wildtally.errors import StoreError, WildtallyError
 from wildtally.evaluation.wording import counted, named
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step, step_of
@@ -71,6 +71,8 @@ def plan_season(
         retraining = _retraining(study, run)
         try:
             bundle, uri = stack.enter_context(registry.fetch(study.name))
+        except StoreError:
+            raise
         except WildtallyError as error:
             raise WildtallyError(_no_champion(error, retraining)) from None
         shelf = Shelf(_results(study.name, output_uri))
