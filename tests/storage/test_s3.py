@@ -106,3 +106,21 @@ def test_a_lost_reply_does_not_lock_out_the_holder(s3, s3_proxy):
     with shared_lease("champion", on=s3) as confirm:
         confirm()
     assert [method for method, _ in s3_proxy.requests].count("GET") == 2
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "hush:hush@127.0.0.1:9000"),
+        ("AWS_SESSION_TOKEN", "hush\r"),
+        ("AWS_ACCESS_KEY_ID", "hush\n"),
+        ("WILDTALLY_PATIENCE_S", "5m"),
+    ],
+)
+def test_a_mistyped_setting_is_named_and_not_repeated(s3, monkeypatch, variable, value):
+    monkeypatch.setenv("WILDTALLY_PATIENCE_S", "0")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", variable)  # So that no earlier client is reused.
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(WildtallyError, match=variable) as refusal:
+        (s3 / "a").is_file()
+    assert "hush" not in str(refusal.value)

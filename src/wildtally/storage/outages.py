@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
+from wildtally.errors import StoreError
 from wildtally.progress import note
 
 PATIENCE_VARIABLE = "WILDTALLY_PATIENCE_S"
@@ -22,8 +23,7 @@ def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseExce
     """Repeat `call` for as long as an outage may last. It must be safe to repeat."""
     from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
-    usual_s = _PATIENCE_S if server in _have_answered else _FIRST_PATIENCE_S
-    patience_s = float(os.environ.get(PATIENCE_VARIABLE, usual_s))
+    patience_s = _patience_s(server)
     result = Retrying(
         retry=retry_if_exception(is_outage),
         stop=stop_after_delay(patience_s),
@@ -36,6 +36,14 @@ def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseExce
     _have_answered.add(server)
     _said_to_be_away.discard(server)
     return result
+
+
+def _patience_s(server: str) -> float:
+    usual_s = _PATIENCE_S if server in _have_answered else _FIRST_PATIENCE_S
+    try:
+        return float(os.environ.get(PATIENCE_VARIABLE) or usual_s)
+    except ValueError:
+        raise StoreError(f"{PATIENCE_VARIABLE} should be in seconds, such as 300") from None
 
 
 def _say_away(server: str, patience_s: float) -> None:

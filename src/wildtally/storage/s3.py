@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # Requests in flight. They wait on the network, so there are more than cores.
 CONCURRENCY = 32
 _PASSING = ("RequestTimeout", "SlowDown", "ConditionalRequestConflict", "TooManyRequests")
+# A header that cannot be sent is quoted in the error, which would end up in logs and tags.
+_IN_HEADERS = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN")
 _making = threading.Lock()
 
 T = TypeVar("T")
@@ -96,8 +98,12 @@ def _connect(*_: object) -> tuple[Any, "S3Client"]:
     import boto3
     from botocore import UNSIGNED
     from botocore.config import Config
+    from botocore.exceptions import BotoCoreError
     from botocore.session import Session
 
+    for name in _IN_HEADERS:
+        if {"\r", "\n"} & set(os.environ.get(name, "")):
+            raise StoreError(f"{name} holds a line break, perhaps at its end: take that out")
     config = Config(
         # botocore's own retries run out within seconds, and do not cover a body that breaks off.
         retries={"total_max_attempts": 1},
@@ -109,7 +115,12 @@ def _connect(*_: object) -> tuple[Any, "S3Client"]:
         response_checksum_validation="when_required",
     )
     session = Session()
-    return session, boto3.Session(botocore_session=session).client("s3", config=config)
+    try:
+        return session, boto3.Session(botocore_session=session).client("s3", config=config)
+    except ValueError as error:
+        if isinstance(error, BotoCoreError):
+            raise
+        raise StoreError("AWS_ENDPOINT_URL should look like https://s3.example.org") from None
 
 
 def _is_outage(error: BaseException) -> bool:
