@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.storage.test_processes import is_alive
 from wildtally.kubeflow.supervising import close_abandoned
 from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
 from wildtally.surveys.synthetic.seals import make_seal_survey
@@ -77,13 +78,6 @@ def test_a_stopped_pipeline_leaves_no_process_and_no_open_run(folder, how):
         close_abandoned()
     assert [run.info.status for run in runs("demo-seals")] == ["KILLED"]
     assert not Path("run/metrics.json").exists()
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_crossval_leaves_each_site_out_in_a_run_of_its_own(folder):

@@ -1,4 +1,4 @@
-"""The process in which ``kfp.local`` runs a compiled pipeline. It leads a process group.
+"""The process in which ``kfp.local`` runs a compiled pipeline.
 
 python -m wildtally.kubeflow.runner PIPELINE ARGUMENTS FOLDER
 """
@@ -6,9 +6,7 @@ python -m wildtally.kubeflow.runner PIPELINE ARGUMENTS FOLDER
 import json
 import os
 import shlex
-import signal
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +50,5 @@ def _keep_the_inputs_of_loops() -> None:
     task_spec_utils.create_parameter_loop_iteration_task_spec = mended
 
 
-def _end_with_supervisor() -> None:
-    """Standard input closes when the supervisor ends, however it ends."""
-    os.read(sys.stdin.fileno(), 1)
-    os.killpg(0, signal.SIGKILL)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_supervisor, daemon=True).start()
     run(sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3]))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ from wildtally.progress import EVENTS_VARIABLE, Event, emit
 from wildtally.storage.files import remove
 from wildtally.storage.journals import read_entries
 from wildtally.storage.leases import lease
+from wildtally.storage.processes import tethered
 from wildtally.storage.threads import SIDE_BY_SIDE_VARIABLE
 from wildtally.storage.workspace import HOME_VARIABLE, home, workspace
 from wildtally.tracking.variables import TRACKING_URI
@@ -40,7 +40,7 @@ class CrashError(WildtallyError):
 
 def run_locally(pipeline: str, arguments: Mapping[str, object]) -> None:
     _try_mlflow()
-    close_abandoned()
+    close_abandoned()  # For callers in Python: the command line does it before any command.
     with lease("pipelines"):
         folder = workspace("pipelines", f"{pipeline}-{uuid.uuid4().hex[:8]}")
         (alive := FileLock(folder / _LOCK)).acquire()
@@ -82,24 +82,10 @@ def _supervise(pipeline: str, arguments: Mapping[str, object], folder: Path) -> 
         "PYTHONSAFEPATH": "1",
     }
     command = ["-m", "wildtally.kubeflow.runner", pipeline, json.dumps(arguments), str(folder)]
-    with (
-        (folder / _LOG).open("wb") as log,
-        subprocess.Popen(
-            [sys.executable, *command],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=environment,
-            start_new_session=True,
-        ) as runner,
-    ):
-        try:
-            for event in _follow(folder / _EVENTS, runner):
-                if event.kind != "error":
-                    emit(event)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(runner.pid, signal.SIGKILL)
+    with tethered([sys.executable, *command], environment=environment, log=folder / _LOG) as runner:
+        for event in _follow(folder / _EVENTS, runner):
+            if event.kind != "error":
+                emit(event)
     return runner.returncode == 0
 
 

@@ -1,16 +1,14 @@
 """MLflow's UI on this machine."""
 
 import os
-import subprocess
 import sys
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
+from wildtally.storage.processes import tethered
 from wildtally.storage.workspace import workspace
 
 PORT = 5000
-# MLflow starts processes of its own. They all end when standard input closes, with us.
-_TETHER = 'exec 3<&0; (read _ <&3; kill 0) & exec "$@"'
 
 
 def ui(*, port: int = PORT) -> None:
@@ -31,17 +29,8 @@ def ui(*, port: int = PORT) -> None:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     options = ["--workers", "1", "--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
-    with (
-        (log := workspace("logs") / "ui.txt").open("wb") as output,
-        subprocess.Popen(
-            ["sh", "-c", _TETHER, "sh", *command, *options],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            env=environment,
-            start_new_session=True,
-        ) as server,
-    ):
+    log = workspace("logs") / "ui.txt"
+    with tethered([*command, *options], environment=environment, log=log) as server:
         if server.wait() > 0:
             raise WildtallyError(
                 f"MLflow stopped, as {log} tells. If port {port} is in use, choose another "
