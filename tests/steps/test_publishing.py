@@ -32,6 +32,7 @@ def test_a_blank_output_is_the_pipelines_folder_in_the_store(s3, monkeypatch):
     ("step", "arguments", "message"),
     [
         (validate, ["/tmp/out", "train", Path("unused")], "`output_uri` is /tmp/out"),
+        (validate, ["", "train", Path("unused")], "WILDTALLY_SEARCH_DATABASE in the Secret"),
         (open_season, ["out", ""], "`output_uri` is out"),
         (lambda *given: recount(*given, partial=False, trained=False), [""], "refinement.folder"),
     ],
@@ -44,7 +45,7 @@ def test_a_pod_refuses_at_the_start_to_keep_results_on_its_own_disk(
     for name, value in {**dict.fromkeys(POD_FIELDS, "a"), **shared}.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(SystemExit):
-        step(str(study), "", *arguments)
+        step(str(study), "search.trials=2", *arguments)
     assert message in capsys.readouterr().err
     assert not (tmp_path / "runs.db").exists()
 

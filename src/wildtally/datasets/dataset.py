@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from wildtally.datasets.description import DESCRIPTION
 from wildtally.storage.digests import digest_of
 from wildtally.storage.files import read_json, write_json
 from wildtally.study.settings import Study
@@ -43,13 +44,13 @@ class Dataset:
 
     def save(self, folder: Path) -> None:
         facts = {"bands": self.bands, "classes": self.classes, "warnings": self.warnings}
-        write_json(folder / "dataset.json", {"study": self.study.model_dump(mode="json"), **facts})
+        write_json(folder / DESCRIPTION, {"study": self.study.model_dump(mode="json"), **facts})
         for name in _TABLES:
             getattr(self, name).to_parquet(folder / f"{name}.parquet")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = read_json(folder / "dataset.json")
+        stored = read_json(folder / DESCRIPTION)
         study = Study.model_validate(stored.pop("study"))
         fields: dict[str, Any] = {name: tuple(values) for name, values in stored.items()}
         fields |= {name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES}

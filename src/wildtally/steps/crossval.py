@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from wildtally.datasets.dataset import Dataset
+from wildtally.datasets.description import study_of
 from wildtally.datasets.splitting import hold_out_site
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.folds import Fold, assess_folds
@@ -56,7 +57,7 @@ def summarise_folds(
         stored = sorted(map(read_json, results), key=lambda result: result["index"])
         judged = assess_folds([Fold(**result["fold"]) for result in stored])
         run.log_metrics({"test": judged.metrics["test"]})
-        name = Dataset.load(dataset).study.name
+        name = study_of(dataset).name
         report = Report(
             title=f"{name}: leave one site out",
             subtitle="Each site is counted by a model that has never seen it.",

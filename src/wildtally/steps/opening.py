@@ -22,6 +22,20 @@ def require_shared_services() -> None:
         )
 
 
+def require_shared_database() -> None:
+    """For a study that will be searched."""
+    if not in_pod():
+        return
+    from wildtally.training.search.connecting import database_url
+    from wildtally.training.search.databases import DATABASE_VARIABLE
+
+    if not database_url():
+        raise WildtallyError(
+            "on a cluster, a search keeps its trials in PostgreSQL: put its address under the key "
+            f"{DATABASE_VARIABLE} in the Secret that `secret` names, or set `search=false`"
+        )
+
+
 def link_to_run(run_id: str, page: Path) -> str:
     """Write the page that Kubeflow's UI shows, and pass the id on."""
     with patient():

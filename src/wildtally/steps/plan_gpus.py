@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from wildtally.datasets.dataset import Dataset
+from wildtally.datasets.description import study_of
 
 
 def plan_gpus(data: Path, gpus: int) -> int:
-    return gpus if Dataset.load(data).study.training.nodes == 1 else 0
+    return gpus if study_of(data).training.nodes == 1 else 0

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wildtally.datasets.dataset import Dataset
+from wildtally.datasets.description import study_of
 from wildtally.models.bundle import Bundle
 from wildtally.steps.failing import step_of
 from wildtally.tracking import registering
@@ -10,6 +10,4 @@ from wildtally.tracking import registering
 
 def register(run_id: str, data: Path, model: Path) -> int:
     with step_of(run_id, "Register"):
-        return registering.register(
-            Dataset.load(data).study.name, Bundle.load(model), run_id=run_id
-        )
+        return registering.register(study_of(data).name, Bundle.load(model), run_id=run_id)

@@ -3,10 +3,9 @@
 from pathlib import Path
 from shutil import copytree
 
-from wildtally.errors import WildtallyError
-from wildtally.kubeflow.pods import in_pod
+from wildtally.datasets.description import study_of
 from wildtally.progress import note
-from wildtally.storage.files import read_json, write_text
+from wildtally.storage.files import write_text
 from wildtally.storage.threads import share_cores
 
 # The search's part of the report and the metrics, which travels with the data.
@@ -15,7 +14,7 @@ SEARCH_FINDINGS = "search.json"
 
 def plan_search(run_id: str, data: Path) -> list[int]:
     """Returns a number for each worker."""
-    if not _is_searched(data):
+    if not study_of(data).search:
         return []
     from wildtally.datasets.samples import SplitData
     from wildtally.evaluation.wording import counted
@@ -24,7 +23,6 @@ def plan_search(run_id: str, data: Path) -> list[int]:
     from wildtally.training.search.planning import plan_of
 
     with step_of(run_id, "Plan the search") as run:
-        _require_shared_database()
         plan = plan_of(SplitData.load(data))
         run.tag(search=plan.name)
         note(f"Varying {', '.join(plan.space.distributions)}")
@@ -53,7 +51,7 @@ def run_trials(run_id: str, data: Path, worker: int) -> None:
 
 
 def choose_settings(run_id: str, data: Path, chosen: Path) -> None:
-    if not _is_searched(data):
+    if not study_of(data).search:
         copytree(data, chosen, dirs_exist_ok=True)
         return
     from wildtally.datasets.samples import SplitData
@@ -70,18 +68,3 @@ def choose_settings(run_id: str, data: Path, chosen: Path) -> None:
         settings, findings = conclude_search(plan, records, run, task_for(split).error_name)
         with_settings(split, settings).save(chosen)
         write_text(chosen / SEARCH_FINDINGS, findings.model_dump_json())
-
-
-def _require_shared_database() -> None:
-    from wildtally.training.search.connecting import database_url
-    from wildtally.training.search.databases import DATABASE_VARIABLE
-
-    if in_pod() and not database_url():
-        raise WildtallyError(
-            "on a cluster, a search keeps its trials in PostgreSQL: put its address under the key "
-            f"{DATABASE_VARIABLE} in the Secret that `secret` names, or set `search=false`"
-        )
-
-
-def _is_searched(data: Path) -> bool:
-    return read_json(data / "dataset.json")["study"]["search"] is not None

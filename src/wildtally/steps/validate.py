@@ -10,7 +10,7 @@ from wildtally.evaluation.wording import counted
 from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
 from wildtally.steps.failing import failing, step
-from wildtally.steps.opening import require_shared_services
+from wildtally.steps.opening import require_shared_database, require_shared_services
 from wildtally.steps.publishing import output_folder, publishing
 from wildtally.storage.digests import code_digest, digest_of
 from wildtally.study.loading import load_study
@@ -27,6 +27,8 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
         page = str((folder or Path()) / VALIDATION_REPORT)
         if study.training.nodes > 1:
             launching_pod(study.training.nodes)
+        if study.search and pipeline == "train":
+            require_shared_database()
         settings, validation = study.model_dump(mode="json"), validate_study(study)
         found = validation.dataset
         identity = digest_of(pipeline, settings, found and found.digest, code_digest())

@@ -13,7 +13,6 @@ from optuna.trial import TrialState
 
 from tests.training.search.outage import check_search_through
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.progress import listening
 from wildtally.steps.search import plan_search, run_trials
 from wildtally.tracking.connection import tracking_uri
@@ -172,18 +171,6 @@ def test_a_lost_reply_makes_no_second_study_or_trial(
     assert (studies, states) == (1, ["COMPLETE"] * 2)
     assert len(seen) > 15
     assert len(calls) == len(children()) == 2
-
-
-def test_a_pod_with_no_database_is_refused_before_any_trial(
-    searched, parent, tmp_path, workspace, monkeypatch, capsys
-):
-    for variable in POD_FIELDS:
-        monkeypatch.setenv(variable, "seals")
-    searched(trials=2).save(tmp_path)
-    with pytest.raises(SystemExit):
-        plan_search(parent.id, tmp_path)
-    assert f"{DATABASE_VARIABLE} in the Secret" in capsys.readouterr().err
-    assert not (workspace / "searches.db").exists()
 
 
 @pytest.mark.parametrize(
