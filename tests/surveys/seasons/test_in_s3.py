@@ -102,6 +102,7 @@ def test_pods_keep_a_season_in_the_store_when_they_are_given_no_folder(
     cluster, from_disk, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/runs.db")
+    monkeypatch.chdir(tmp_path)  # With such a URI, MLflow keeps artifacts in ./mlruns.
     training = Run.start("seals", pipeline="train")
     registry.promote("seals", register("seals", cluster.bundle, run_id=training.id))
     for name in (*POD_FIELDS, "OMP_NUM_THREADS"):
