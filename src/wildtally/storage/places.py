@@ -79,9 +79,6 @@ class S3Path:
     def resolve(self) -> "S3Path":
         return self
 
-    def is_relative_to(self, folder: "Place") -> bool:
-        return self == folder or folder in self.parents
-
     def stat(self) -> Stat:
         if self.listed:
             return self.listed
