@@ -97,6 +97,10 @@ FILES = {
     "studio.json": json.dumps([task("a.jpg", annotation("ana")), task("b.jpg")]),
     "deepforest.csv": "image_path,xmin,ymin,xmax,ymax,label\n"
     "a.jpg,10,25,30,35,bull\na.jpg,58,8,62,12,pup",
+    "deepforest-wkt.csv": "image_path,label,geometry\n"
+    'a.jpg,bull,"POLYGON ((10 25, 30 25, 30 35, 10 35, 10 25))"\na.jpg,pup,POINT (60 10)',
+    "deepforest-mixed.csv": "image_path,xmin,ymin,xmax,ymax,label,geometry\n"
+    'a.jpg,10,25,30,35,bull,"POLYGON ((10 25, 30 25, 30 35, 10 35))"\na.jpg,,,,,pup,POINT (60 10)',
     "retinanet.csv": "photos/a.jpg,10,25,30,35,bull,extra\nphotos/a.jpg,58,8,62,12,pup,extra\n",
 }
 
@@ -126,6 +130,18 @@ def test_every_format_gives_the_same_points_and_leaves_unseen_images_unlabelled(
     assert labels.looked["image"].tolist() == ["/photos/a.jpg"]
     assert set(labels.points["observer"]) == {"ana" if name in ("cvat.xml", "studio.json") else ""}
     assert not labels.warnings
+
+
+def test_a_blank_empty_or_zero_geometry_says_that_none_were_found(read):
+    rows = 'a.jpg,\nb.jpg,POINT EMPTY\nc.jpg,"POLYGON ((0 0, 0 0, 0 0, 0 0, 0 0))"'
+    labels = read("t.csv", f"image_path,geometry\n{rows}")
+    assert (len(labels.points), len(labels.looked)) == (0, 3)
+
+
+@pytest.mark.parametrize("text", ["POINT (1)", "bull", "GEOMETRYCOLLECTION (POINT (1 2))"])
+def test_a_geometry_that_cannot_be_read_is_refused_by_row(read, text):
+    with pytest.raises(WildtallyError, match=r"row 3: geometry .* is not a point or a polygon"):
+        read("t.csv", f"image_path,geometry\na.jpg,POINT (5 5)\na.jpg,{text}")
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -134,3 +134,25 @@ def test_our_own_geopackage_scores_against_a_map(write):
     point = {"type": "Point", "coordinates": [500_005, 4e6 - 5], "crs": UTM}
     metrics = score(write("t.geojson", json.dumps(point)), "detections.gpkg", radius="1 m")
     assert [metrics[key] for key in ("recall", "ap", "total_bias")] == [1, 0.5, 1]
+
+
+def test_maps_that_name_different_images_are_compared_by_place(write):
+    for image, west_m, xy in [
+        ("mosaic", 500_000, [[30.0, 10], [50, 30]]),
+        ("tile", 500_010, [[10.0, 10]]),
+        ("elsewhere", 600_000, [[10.0, 10]]),
+    ]:
+        grid = Georeference(CRS("EPSG:32724").to_wkt(), (0.5, 0, west_m, 0, -0.5, 4e6), 0.5)
+        found = Detections(np.array(xy), np.ones(len(xy), np.float32), np.zeros(len(xy), int))
+        with geopackage_writer(Path(f"{image}.gpkg")) as add:
+            add(f"{image}.tif", grid, found, ["bird"])
+    metrics = score("mosaic.gpkg", "tile.gpkg", radius="1 m")
+    assert [metrics[key] for key in ("precision", "recall", "total_bias")] == [1, 0.5, -0.5]
+    assert score("mosaic.gpkg", "tile.gpkg")["total_bias"] == -0.5
+    with pytest.raises(WildtallyError, match="km from"):
+        score("mosaic.gpkg", "elsewhere.gpkg", radius="1 m")
+
+
+def test_counts_with_a_footprint_are_not_taken_for_points(write):
+    truth = write("t.csv", "image,truth,geometry\na,7,POINT (1 2)\n")
+    assert score(truth, write("p.csv", "image,count\na,7\n"))["mae"] == 0

@@ -15,7 +15,7 @@ from wildtally.imagery.georeferencing import reproject
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.opening import read_facts
 from wildtally.labels.frames import onto_images
-from wildtally.labels.image_names import image_keys
+from wildtally.labels.image_names import OtherImagesError, image_keys
 from wildtally.labels.marks import Marks
 from wildtally.storage.listings import is_file
 from wildtally.study.distance import Distance
@@ -30,11 +30,12 @@ def comparable(files: Sequence[Marks], radius: Distance) -> list[pd.DataFrame]:
     """Each file's rows with AXES in the unit of `radius`, and one name for each `image`.
 
     Points on the map get Earth-centred coordinates, which give true metres everywhere, also
-    across zones and the 180th meridian. They share the image "" unless every file names images.
+    across zones and the 180th meridian. They share the image "" unless every file names images,
+    and the files have some in common.
     """
     for marks in files:
         marks.require_one_observer()
-    keys = image_keys([(marks.path, marks.rows["image"]) for marks in files])
+    keys = _image_keys(files)
     files = [replace(m, rows=m.rows.assign(image=key)) for m, key in zip(files, keys, strict=True)]
     files = [_as_we_read(marks) for marks in files]
     on_map = [marks for marks in files if marks.space == "map"]
@@ -58,6 +59,16 @@ def comparable(files: Sequence[Marks], radius: Distance) -> list[pd.DataFrame]:
         frames = [frame.assign(image="") for frame in frames]
     order = pd.Index(pd.concat([frame["image"] for frame in frames]).unique())
     return [f.assign(level=order.get_indexer(f["image"]) * 2 * radius.value) for f in frames]
+
+
+def _image_keys(files: Sequence[Marks]) -> list[pd.Series]:
+    try:
+        return image_keys([(marks.path, marks.rows["image"]) for marks in files])
+    except OtherImagesError:
+        if any(marks.space == "pixels" for marks in files):
+            raise
+    progress.note("the files name different images, so points are matched by their place alone")
+    return [pd.Series("", marks.rows.index, dtype="str") for marks in files]
 
 
 def _as_we_read(marks: Marks) -> Marks:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from wildtally.errors import WildtallyError
 from wildtally.labels.marks import TEXT_COLUMNS, Marks, mark_rows
-from wildtally.labels.point_tables import BOX, POINT, read_point_table
+from wildtally.labels.point_tables import POSITIONS, read_point_table
 from wildtally.labels.tools import coco, cvat, dotdotgoose, imagej, label_studio, pascal_voc
 from wildtally.labels.tools.mark import Mark, Shape
 from wildtally.labels.vectors import VECTOR_SUFFIXES, read_vectors
@@ -21,7 +21,7 @@ from wildtally.storage.files import read_bytes, read_text
 from wildtally.storage.places import Place
 
 TOOL_SUFFIXES = {".pnt", ".json", ".xml"}
-_MAPPABLE = (*TEXT_COLUMNS, *POINT, *BOX)
+_MAPPABLE = (*TEXT_COLUMNS, *POSITIONS)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ from wildtally.storage.places import Place, in_s3
 UNKNOWN = -1
 
 
+class OtherImagesError(WildtallyError):
+    """Two files have no image in common."""
+
+
 class ImageNames:
     """
     >>> names = ImageNames(["/survey/north/1.jpg", "/survey/south/1.jpg", "/survey/south/2.jpg"])
@@ -95,7 +99,7 @@ def image_keys(columns: Sequence[tuple[Place, pd.Series]]) -> list[pd.Series]:
         asked = [name.rpartition(".")[0] if _stem(name) in bases else name for name in asked]
         index_of = dict(zip(names, ImageNames(paths).find(asked, file), strict=True))
         if names and paths and set(index_of.values()) == {UNKNOWN}:
-            raise WildtallyError(
+            raise OtherImagesError(
                 f"{file} has no image in common with {columns[0][0]}: "
                 f"it names {names[0]!r}, where the other means {paths[0]}"
             )

@@ -1,4 +1,4 @@
-"""Shapefiles, GeoJSON and GeoPackages. A polygon stands for the point at its centre."""
+"""Shapefiles, GeoJSON and GeoPackages."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +14,7 @@ from pyproj.exceptions import CRSError
 
 from wildtally.errors import WildtallyError
 from wildtally.labels.marks import TEXT_COLUMNS, Marks, mark_rows
+from wildtally.labels.shapes import centres
 
 VECTOR_SUFFIXES = {".shp", ".geojson", ".json", ".gpkg"}
 SHAPEFILE_PARTS = {".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".qmd", ".sbn", ".sbx"}
@@ -38,14 +39,7 @@ def read_vectors(
         raise WildtallyError(f"cannot read {path} as a vector file: {error}") from None
 
     features = shapely.from_wkb(wkb, on_invalid="fix")
-    several = shapely.get_type_id(features) == shapely.GeometryType.MULTIPOINT
-    parts, part_of = shapely.get_parts(features[several], return_index=True)
-    feature = np.concatenate([np.flatnonzero(~several), np.flatnonzero(several)[part_of]])
-    shapes = np.concatenate([features[~several], parts])
-
-    x, y = shapely.bounds(shapely.centroid(shapes))[:, :2].T
-    left, bottom, right, top = shapely.bounds(shapes).T
-    extent = np.where(shapely.area(shapes) > 0, [right - left, top - bottom], np.nan)
+    feature, numbers = centres(features)
     named = {name.lower(): values for name, values in zip(meta["fields"], fields, strict=True)}
     for ours, theirs in (columns or {}).items():
         if len(features) and theirs.lower() not in named:
@@ -56,7 +50,7 @@ def read_vectors(
         index=feature + 1,
         dtype="str",
     )
-    numbers = {"x": x, "y": y, "width": extent[0], "height": extent[1]}
+    x, y = numbers["x"], numbers["y"]
     if "score" in attributes:
         numbers["score"] = pd.to_numeric(attributes["score"], errors="coerce")
     stated = meta["crs"] if meta["crs"] and _can_hold(meta["crs"], x, y) else None

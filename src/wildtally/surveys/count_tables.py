@@ -9,7 +9,7 @@ from wildtally.datasets.catalog import UNVERIFIED
 from wildtally.errors import WildtallyError
 from wildtally.labels.formats import TOOL_SUFFIXES, read_marks
 from wildtally.labels.marks import TEXT_COLUMNS, Marks
-from wildtally.labels.point_tables import BOX, POINT, marks_in, retinanet_header
+from wildtally.labels.point_tables import POSITIONS, holds_marks, marks_in, retinanet_header
 from wildtally.labels.vectors import VECTOR_SUFFIXES
 from wildtally.storage.places import Place
 from wildtally.storage.tables import Table, read_table
@@ -30,6 +30,7 @@ class Counts:
     """image, and a count that is NaN where it is blank, unverified or failed."""
     from_points: bool
     """If so, an image with no animals may have no row."""
+    on_map: bool = False
 
 
 def read_counts(path: Place, side: Side, column: str | None = None) -> Counts:
@@ -37,12 +38,11 @@ def read_counts(path: Place, side: Side, column: str | None = None) -> Counts:
     if path.suffix.lower() in VECTOR_SUFFIXES | TOOL_SUFFIXES or retinanet_header(path):
         return count_marks(read_marks(path))
     chosen = f"{side}_column"
-    expected = (*TEXT_COLUMNS["image"], *POINT, *BOX, *_COUNT_NAMES[side], chosen)
+    expected = (*TEXT_COLUMNS["image"], *POSITIONS, *_COUNT_NAMES[side], chosen)
     table = read_table(path, expected=expected, renames={column: chosen} if column else {})
     if column and chosen not in table.rows:
         table.require(column)
-    has_points = any(all(name in table.rows for name in names) for names in (POINT, BOX))
-    if has_points and column is None and "count" not in table.rows:
+    if holds_marks(table.rows.columns) and column is None and "count" not in table.rows:
         return count_marks(marks_in(table))
 
     image = _column(table, TEXT_COLUMNS["image"], "images", "name it `image`")
@@ -64,8 +64,8 @@ def read_counts(path: Place, side: Side, column: str | None = None) -> Counts:
 
 def count_marks(marks: Marks) -> Counts:
     marks.require_one_observer()
-    count = marks.rows.groupby("image")["x"].count()
-    return Counts(marks.path, count.rename("count").reset_index(), from_points=True)
+    rows = marks.rows.groupby("image")["x"].count().rename("count").reset_index()
+    return Counts(marks.path, rows, from_points=True, on_map=marks.space == "map")
 
 
 def _column(table: Table, beginnings: tuple[str, ...], holding: str, cure: str) -> str:

@@ -1,5 +1,7 @@
 """Scores anyone's counts or points against the truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from wildtally.evaluation.counts import count_metrics
 from wildtally.evaluation.points import point_metrics
 from wildtally.labels.comparing import AXES, comparable
 from wildtally.labels.formats import read_marks
-from wildtally.labels.image_names import image_keys
+from wildtally.labels.image_names import OtherImagesError, image_keys
 from wildtally.labels.marks import Marks
 from wildtally.labels.matching import hits_by_score
 from wildtally.storage.listings import forget
@@ -47,11 +49,14 @@ def score(
 def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
     sides = [truth, _with_empty_images(predicted)]
     if any((side.rows["image"] == "").any() for side in sides):
-        _require_counts(truth, sides[1], sides[1].rows.set_index("image")["count"])
-        progress.note("a file does not name its images, so only the totals are compared")
-        return count_metrics(*([side.rows["count"].sum()] for side in sides))
+        return _score_totals(truth, sides[1], "a file does not name its images")
+    try:
+        keys = image_keys([(side.path, side.rows["image"]) for side in sides])
+    except OtherImagesError:
+        if not (truth.on_map and predicted.on_map):
+            raise
+        return _score_totals(truth, sides[1], "the files name different images")
 
-    keys = image_keys([(side.path, side.rows["image"]) for side in sides])
     true, guess = (s.rows["count"].groupby(key).max() for s, key in zip(sides, keys, strict=True))
     true = true.dropna()
     if truth.from_points and predicted.from_points:
@@ -69,6 +74,12 @@ def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
     return count_metrics(true, guess)
 
 
+def _score_totals(truth: Counts, predicted: Counts, reason: str) -> dict[str, float]:
+    _require_counts(truth, predicted, predicted.rows.set_index("image")["count"])
+    progress.note(f"{reason}, so only the totals are compared")
+    return count_metrics(*([side.rows["count"].sum()] for side in (truth, predicted)))
+
+
 def _with_empty_images(predicted: Counts) -> Counts:
     """Detections leave out empty and failed images alike. The counts beside them say which."""
     beside = predicted.path.with_name(COUNTS)
@@ -78,7 +89,7 @@ def _with_empty_images(predicted: Counts) -> Counts:
         return predicted
     surveyed = read_counts(beside, "predicted").rows
     rows = pd.concat([predicted.rows, surveyed.assign(count=surveyed["count"] * 0)])
-    return Counts(predicted.path, rows.groupby("image", as_index=False).max(), from_points=False)
+    return replace(predicted, rows=rows.groupby("image", as_index=False).max(), from_points=False)
 
 
 def _score_points(truth: Marks, predicted: Marks, radius: Distance) -> dict[str, float]:

@@ -13,7 +13,7 @@ from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.opening import read_facts
 from wildtally.labels.image_names import UNKNOWN, ImageNames
 from wildtally.labels.marks import TEXT_COLUMNS
-from wildtally.labels.point_tables import BOX, POINT
+from wildtally.labels.point_tables import holds_marks
 from wildtally.progress import track
 from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.patterns import resolve
@@ -80,7 +80,7 @@ def draft_images(
 
 def _as_image_table(path: Place, pictures: Sequence[Place]) -> _Table | None:
     found = read_table(path, expected=(*_THEIR_NAMES["image"], *COLUMNS)).rows
-    if any(all(name in found for name in names) for names in (POINT, BOX)):
+    if holds_marks(found.columns):
         return None
     if "label" in found and not found["label"].str.fullmatch(r"[\d.,]*").all():
         found = found.drop(columns="label")
