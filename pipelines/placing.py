@@ -8,6 +8,7 @@ from kfp.dsl.pipeline_channel import extract_pipeline_channels_from_any
 
 from components.fit import fit
 from components.plan_gpus import plan_gpus
+from wildtally.inference.runtimes import PRECISION_VARIABLE
 from wildtally.kubeflow.pods import CLIENT_LABEL, GPU_RESOURCE, POD_FIELDS
 from wildtally.storage.workspace import STORE_VARIABLE
 from wildtally.tracking.variables import (
@@ -21,7 +22,7 @@ from wildtally.training.search.databases import DATABASE_VARIABLE
 
 SECRET = _CONFIG_MAP = "wildtally"
 _SETTINGS = (
-    *(TRACKING_URI, STORE_VARIABLE, MLFLOW_UI, KUBEFLOW_UI),
+    *(TRACKING_URI, STORE_VARIABLE, MLFLOW_UI, KUBEFLOW_UI, PRECISION_VARIABLE),
     *("AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION"),
 )
 _SECRETS = (*CREDENTIALS, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", DATABASE_VARIABLE)

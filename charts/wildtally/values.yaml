@@ -17,6 +17,7 @@ steps:
   existingSecret: ""
   tolerations: []
   nodeSelector: {}
+  fp32: false # count in full precision on every node
 
 mlflow:
   bundled: true

@@ -41,6 +41,13 @@ def test_a_folder_takes_the_place_of_the_old_one_and_not_of_its_neighbour(s3, s3
     assert list(s3.files()) == [s3 / "model-2/card"]
 
 
+def test_a_draft_that_was_never_written_takes_nothing_away(s3):
+    write_text(s3 / "model/card", "old")
+    with pytest.raises(FileNotFoundError), whole(s3 / "model"):
+        pass
+    assert read_text(s3 / "model/card") == "old"
+
+
 def test_a_missing_object_is_told_from_a_refusal(s3, monkeypatch):
     with pytest.raises(WildtallyError, match=f"cannot read {s3}/none: No such object"):
         read_text(s3 / "none")

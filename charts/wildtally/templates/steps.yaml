@@ -12,6 +12,9 @@ data:
   {{- with include "wildtally.s3Endpoint" . }}
   AWS_ENDPOINT_URL: {{ quote . }}
   {{- end }}
+  {{- if .Values.steps.fp32 }}
+  WILDTALLY_PRECISION: fp32
+  {{- end }}
   WILDTALLY_MLFLOW_URL: {{ include "wildtally.mlflowBrowserUrl" . | quote }}
   {{- with .Values.kubeflow.browserUrl }}
   WILDTALLY_KUBEFLOW_URL: {{ quote . }}

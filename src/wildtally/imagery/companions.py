@@ -10,7 +10,7 @@ from wildtally.storage.places import Place
 _BESIDE = {
     ".tif": (".tfw", ".tifw", ".wld", ".tab", ".prj"),
     ".tiff": (".tfw", ".tiffw", ".wld", ".tab", ".prj"),
-    ".jp2": (".j2w", ".wld", ".prj"),
+    ".jp2": (".j2w", ".jp2w", ".wld", ".tab", ".prj"),
     ".shp": (".shx", ".prj"),
     **{kind: (f".{kind[1]}{kind[-1]}w", f"{kind}w", ".wld", ".prj") for kind in PHOTO_SUFFIXES},
 }

@@ -44,7 +44,7 @@ def load_runtime(bundle: Bundle, *, fp32: bool = False) -> Runtime:
 
 def choose_runtime(bundle: Bundle, *, fp32: bool = False) -> tuple[Device, Precision]:
     device: Device = "cuda" if has_gpu() else "cpu"
-    checks = () if fp32 or _fp32_is_asked_for() else bundle.card.precision_checks
+    checks = () if fp32 or fp32_is_asked_for() else bundle.card.precision_checks
     passed = {check.precision for check in checks if check.passed and check.device == device}
     return device, next((one for one in reduced_precisions(device) if one in passed), "fp32")
 
@@ -81,7 +81,7 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _fp32_is_asked_for() -> bool:
+def fp32_is_asked_for() -> bool:
     asked = os.environ.get(PRECISION_VARIABLE, "").strip().lower()
     if asked not in ("", "fp32"):
         raise WildtallyError(

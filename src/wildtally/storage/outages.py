@@ -1,6 +1,8 @@
 """Waiting for a server that has gone away to come back."""
 
+import functools
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
@@ -21,12 +23,14 @@ T = TypeVar("T")
 
 def outlasting(server: str, call: Callable[[], T], is_outage: Callable[[BaseException], bool]) -> T:
     """Repeat `call` for as long as an outage may last. It must be safe to repeat."""
-    from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+    from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
     patience_s = _patience_s(server)
+    # From the first failure, which may come late in a long transfer.
+    deadline = functools.cache(lambda: time.monotonic() + patience_s)
     result = Retrying(
         retry=retry_if_exception(is_outage),
-        stop=stop_after_delay(patience_s),
+        stop=lambda _: deadline() <= time.monotonic(),
         wait=wait_random_exponential(0.25, _LONGEST_PAUSE_S),
         before_sleep=lambda state: (
             _say_away(server, patience_s) if state.attempt_number == 3 else None

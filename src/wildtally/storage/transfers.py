@@ -20,7 +20,7 @@ def for_each(request: Callable[[T], object], items: Iterable[T]) -> None:
 
 def upload(source: Path, target: S3Path, *, last: str = "") -> None:
     """Make `target` what `source` is. A folder is whole while it has the file called `last`."""
-    if source.is_file():
+    if not source.is_dir():
         target.upload(source)
         return
     files = {

@@ -12,6 +12,8 @@ from requests import RequestException
 
 from wildtally.storage.outages import defaulting, outlasting
 
+# A random mark on what a request makes, by which it can be found if the reply is lost.
+REQUEST_TAG = "wildtally.request"
 # MLflow gives these the same code as its other faults, and a failed download only quotes them.
 _UNANSWERED = re.compile(
     r"failed with (timeout )?exception|error code 5\d\d|Server Error|Connection broken"
@@ -38,6 +40,10 @@ def once(create: Callable[[], T], *, find: Callable[[], T | None]) -> T:
     """Before it is tried again, `find` tells whether the attempt that went unanswered took."""
     attempts = count()
     return patiently(lambda: (next(attempts) and find()) or create())
+
+
+def made_by(request: str) -> str:
+    return f"tags.`{REQUEST_TAG}` = '{request}'"
 
 
 def patiently(call: Callable[[], T]) -> T:

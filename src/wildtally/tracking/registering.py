@@ -1,6 +1,7 @@
 """Logging a bundle as an MLflow model, and giving it a version."""
 
 import tempfile
+import uuid
 from pathlib import Path
 
 import mlflow
@@ -13,7 +14,7 @@ from wildtally import __version__
 from wildtally.models.bundle import Bundle
 from wildtally.storage.leases import shared_lease
 from wildtally.tracking.connection import connect, is_missing
-from wildtally.tracking.patience import once
+from wildtally.tracking.patience import REQUEST_TAG, made_by, once
 from wildtally.tracking.pyfunc import SCRIPT
 from wildtally.tracking.registry import DIGEST_TAG, FIT_TAG, every_version
 
@@ -46,10 +47,12 @@ def register(name: str, bundle: Bundle, *, run_id: str) -> int:
 
 def _log_model(client: MlflowClient, bundle: Bundle, run_id: str) -> LoggedModel:
     experiment_id = client.get_run(run_id).info.experiment_id
-    query = f"source_run_id = '{run_id}'"
+    request = uuid.uuid4().hex
     logged: LoggedModel = once(
-        lambda: client.create_logged_model(experiment_id, "model", source_run_id=run_id),
-        find=lambda: next(iter(client.search_logged_models([experiment_id], query)), None),
+        lambda: client.create_logged_model(experiment_id, "model", run_id, {REQUEST_TAG: request}),
+        find=lambda: next(
+            iter(client.search_logged_models([experiment_id], made_by(request))), None
+        ),
     )
     with tempfile.TemporaryDirectory() as scratch:
         script = Path(scratch, "counting_model.py")
@@ -66,9 +69,13 @@ def _log_model(client: MlflowClient, bundle: Bundle, run_id: str) -> LoggedModel
     output = LoggedModelOutput(logged.model_id, 0)
     once(
         lambda: client.log_outputs(run_id, [output]),
-        find=lambda: client.get_run(run_id).outputs.model_outputs,
+        find=lambda: logged.model_id in _outputs(client, run_id),
     )
     return logged
+
+
+def _outputs(client: MlflowClient, run_id: str) -> list[str]:
+    return [output.model_id for output in client.get_run(run_id).outputs.model_outputs]
 
 
 def _registered(client: MlflowClient, name: str) -> RegisteredModel | None:

@@ -18,9 +18,7 @@ from wildtally.storage.leases import shared_lease
 from wildtally.storage.workspace import workspace
 from wildtally.tracking.connection import connect, is_local
 from wildtally.tracking.links import kubeflow_tags
-from wildtally.tracking.patience import once
-
-_REQUEST_TAG = "wildtally.request"
+from wildtally.tracking.patience import REQUEST_TAG, made_by, once
 
 
 @dataclass(frozen=True)
@@ -47,10 +45,9 @@ class Run:
     @classmethod
     def _open(cls, client: MlflowClient, experiment_id: str, tags: dict[str, str]) -> Self:
         request = uuid.uuid4().hex
-        query = f"tags.`{_REQUEST_TAG}` = '{request}'"
         made = once(
-            lambda: client.create_run(experiment_id, tags={**tags, _REQUEST_TAG: request}),
-            find=lambda: next(iter(client.search_runs([experiment_id], query)), None),
+            lambda: client.create_run(experiment_id, tags={**tags, REQUEST_TAG: request}),
+            find=lambda: next(iter(client.search_runs([experiment_id], made_by(request))), None),
         )
         run = cls(made.info.run_id)
         emit(Event("run", run.id))

@@ -493,6 +493,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -551,6 +553,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -598,6 +602,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -645,6 +651,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION

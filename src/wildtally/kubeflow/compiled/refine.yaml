@@ -992,6 +992,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1039,6 +1041,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1086,6 +1090,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1144,6 +1150,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1191,6 +1199,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1238,6 +1248,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1285,6 +1297,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1332,6 +1346,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1379,6 +1395,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1426,6 +1444,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION

@@ -1608,6 +1608,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1655,6 +1657,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1713,6 +1717,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1760,6 +1766,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1807,6 +1815,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1865,6 +1875,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1912,6 +1924,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1959,6 +1973,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2006,6 +2022,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2053,6 +2071,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2100,6 +2120,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2147,6 +2169,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2194,6 +2218,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2252,6 +2278,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -2299,6 +2327,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION

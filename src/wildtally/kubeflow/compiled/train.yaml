@@ -970,6 +970,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1017,6 +1019,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1064,6 +1068,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1122,6 +1128,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1169,6 +1177,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1216,6 +1226,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1263,6 +1275,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1310,6 +1324,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1368,6 +1384,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION
@@ -1415,6 +1433,8 @@ platforms:
               envVar: WILDTALLY_MLFLOW_URL
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
             - configMapKey: AWS_ENDPOINT_URL
               envVar: AWS_ENDPOINT_URL
             - configMapKey: AWS_DEFAULT_REGION

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from wildtally.inference.runtimes import fp32_is_asked_for
 from wildtally.models.bundle import Bundle
 from wildtally.storage import places
 from wildtally.storage.digests import digest_of
@@ -25,12 +26,14 @@ class FixedModel(BaseModel):
 
     @classmethod
     def of(cls, bundle: Bundle, uri: str) -> Self:
+        # Precisions that the model has passed may stand for each other, unless that is forbidden.
+        only_fp32 = ["fp32"] if bundle.card.precision_checks and fp32_is_asked_for() else []
         return cls(
             uri=uri,
             digest=(digest := bundle.digest()),
             data_digest=bundle.card.data_digest,
             classes=bundle.card.classes,
-            key=digest_of(digest, counting_digest()),
+            key=digest_of(digest, counting_digest(), *only_fp32),
         )
 
 
