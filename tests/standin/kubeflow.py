@@ -11,7 +11,13 @@ import yaml
 from google.protobuf.json_format import ParseDict
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec, PlatformSpec
 
-_TYPES = {"STRING": str, "NUMBER_INTEGER": int, "BOOLEAN": bool, "LIST": list, "STRUCT": dict}
+PARAMETER_TYPES = {
+    "STRING": str,
+    "NUMBER_INTEGER": int,
+    "BOOLEAN": bool,
+    "LIST": list,
+    "STRUCT": dict,
+}
 
 
 class RefusedError(Exception):
@@ -141,7 +147,7 @@ class Kubeflow:
         definitions = self._definitions(body)
         assert set(self.parameters(body)) == set(definitions)
         for name, value in body["runtime_config"]["parameters"].items():
-            assert type(value) is _TYPES[definitions[name]["parameterType"]], name
+            assert type(value) is PARAMETER_TYPES[definitions[name]["parameterType"]], name
 
     def _definitions(self, run):
         reference = run["pipeline_version_reference"]

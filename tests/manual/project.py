@@ -1,0 +1,70 @@
+"""A tiny project that has every file, folder and model that the manual names."""
+
+from pathlib import Path
+from shutil import copyfile, copytree
+
+import numpy as np
+import pyogrio.raw
+import rasterio
+import shapely
+from PIL import Image
+
+import wildtally
+from wildtally.models.bundle import Bundle
+from wildtally.surveys.synthetic.seals import make_seal_survey
+from wildtally.tracking.registering import register
+from wildtally.tracking.runs import Run
+
+STORED = Path(__file__).parents[1] / "stored/format-1"
+NAME = "elephant-seals"
+STUDY = (
+    f"name: {NAME}\ntask: detection\nimages: images.csv\nlabels: points.csv\nmatch_radius: 6 px\n"
+)
+_VERSIONS = {NAME: ["regression", "detection"], "demo-seals": ["regression"]}
+_SEASONS_COUNT = "runs/seals/season/counts/2025_north_june_70df9d13/dfd6636a0236-cd67b4f8-82b13f"
+_CRS, _WEST_M, _NORTH_M = "EPSG:32724", 500_000, 4_000_000
+
+
+def register_models():
+    for name, tasks in _VERSIONS.items():
+        for task in tasks:
+            register(name, Bundle.load(STORED / task), run_id=Run.start(name, pipeline="train").id)
+        wildtally.promote(name, 1)
+
+
+def make_project(folder):
+    make_seal_survey(folder, n_photos=32, size_px=64).write_text(STUDY)
+    (folder / "token").write_text("t0ken.of.ours")
+    (folder / "survey").mkdir()
+    for number, photo in enumerate(sorted(folder.glob("photos/*")), 1):
+        copyfile(photo, folder / f"survey/{number:04}.jpg")
+    copytree(folder / "new-survey", folder / "archive/2025/north/june")
+    _count_scenes(folder)
+    wildtally.count(STORED / "regression", folder / "survey", out=folder / _SEASONS_COUNT)
+
+
+def make_buckets(folder):
+    """A folder for each bucket."""
+    study = make_seal_survey(folder / "surveys/seals", n_photos=8, size_px=64)
+    study.write_text(f"{STUDY}surveys: '../../archive/{{season}}/{{site}}/*.jpg'\n")
+    make_seal_survey(folder / "surveys/new-colony", n_photos=8, size_px=64).unlink()
+    copytree(folder / "surveys/seals/new-survey", folder / "archive/2025/north")
+    copytree(STORED / "photos", folder / "archive/2026/north")
+    copytree(STORED / "regression", folder / "models/seals")
+
+
+def _count_scenes(folder):
+    """A detector's count on the map, with truths and observers to set beside it."""
+    (folder / "scenes").mkdir()
+    for index, photo in enumerate(sorted(STORED.glob("photos/*"))):
+        pixels = np.array(Image.open(photo)).transpose(2, 0, 1)
+        layout = dict(zip(("count", "height", "width"), pixels.shape, strict=True))
+        grid = rasterio.Affine(0.1, 0, _WEST_M + 100 * index, 0, -0.1, _NORTH_M)
+        path = folder / f"scenes/{index}.tif"
+        with rasterio.open(path, "w", dtype="uint8", crs=_CRS, transform=grid, **layout) as scene:
+            scene.write(pixels)
+    wildtally.count(STORED / "detection", folder / "scenes", out=folder / "counts")
+    (folder / "truth.csv").write_text(f"image,count\n{path},2\n")
+    points = shapely.to_wkb(shapely.points([(_WEST_M + m, _NORTH_M - m) for m in (2, 4, 6)]))
+    for name in ("truth.gpkg", *(f"BI_ob{number}_count.shp" for number in (1, 2, 3))):
+        pyogrio.raw.write(folder / name, points, [], [], geometry_type="Point", crs=_CRS)
