@@ -3,42 +3,46 @@
 import csv
 import io
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 import requests
 
 from infra.testcluster import images
-from tests.cluster.driver.running import run_pipeline
+from tests.cluster.driver.manifests import RESTRICTED
+from tests.cluster.driver.running import run_pipeline, run_pod
 from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
 from wildtally.surveys.synthetic.seals import make_seal_survey
 
-_SEASON = """
-surveys: archive.csv
+_SETTINGS = """
+training: {epochs: 6}
+search: {trials: 2, workers: 2, epochs: 2, space: {model.encoder: fixed}}
+surveys: "archive/{season}/{site}/*.jpg"
 season: {quiet_minutes: 0, shards: 2}
-training: {epochs: 2, crop_px: 64}
-search: {trials: 4, workers: 2, epochs: 1, space: {model.encoder: fixed}}
 """
+_STUDY = "s3://wildtally/seals/study.yaml"
 
 
 @pytest.fixture(scope="module")
-def trained(platform, tmp_path_factory):
-    """The pods of `train`, on photos, from the weights that the image carries."""
+def survey(tmp_path_factory):
     study = make_seal_survey(tmp_path_factory.mktemp("seals"), n_photos=96, size_px=64)
-    study.write_text(study.read_text() + "training: {epochs: 8}\n")
-    platform.upload(study.parent, "seals")
-    return run_pipeline(platform, "train", study_uri="s3://wildtally/seals/study.yaml")
+    study.write_text(study.read_text() + _SETTINGS)
+    return study.parent
 
 
 @pytest.fixture(scope="module")
-def season(platform, tmp_path_factory):
-    """The pods of `season`, on satellite scenes with no model yet, so it searches and trains."""
-    study = make_albatross_survey(tmp_path_factory.mktemp("albatrosses"), size_px=320)
-    study.write_text(study.read_text() + _SEASON)
-    shutil.copy(study.with_name("scenes.csv"), study.with_name("archive.csv"))
-    platform.upload(study.parent, "albatrosses")
-    return run_pipeline(platform, "season", study_uri="s3://wildtally/albatrosses/study.yaml")
+def trained(platform, survey):
+    """The pods of `train`, which starts from the weights that the image carries."""
+    platform.upload(survey, "seals")
+    return run_pipeline(platform, "train", study_uri=_STUDY)
+
+
+@pytest.fixture(scope="module")
+def season(platform, survey, trained):
+    """The pods of `season`, for which the same photos were taken in two years."""
+    for year in (2026, 2027):
+        platform.upload(survey / "new-survey", f"seals/archive/{year}/beach-a")
+    return run_pipeline(platform, "season", study_uri=_STUDY)
 
 
 def stored(platform, ending):
@@ -70,8 +74,8 @@ def test_train_ends_in_a_promoted_model(platform, trained):
     champion = platform.mlflow("registered-models/alias", name="demo-seals", alias="champion")
     run = platform.mlflow("runs/get", run_id=champion["model_version"]["run_id"])["run"]
     tags = {tag["key"]: tag["value"] for tag in run["data"]["tags"]}
-    assert (run["info"]["status"], tags["promoted"]) == ("FINISHED", "true")
-    assert trained[0].metadata.labels["pipeline/runid"] in tags.values()
+    assert (run["info"]["status"], tags["wildtally.promoted"]) == ("FINISHED", "true")
+    assert tags["wildtally.kubeflow_run"] == trained[0].metadata.labels["pipeline/runid"]
 
 
 def test_steps_share_no_disk(trained):
@@ -80,21 +84,35 @@ def test_steps_share_no_disk(trained):
     assert {pod.spec.containers[0].image for pod in trained} == {images.STEPS}
 
 
-def test_a_season_trains_counts_and_publishes(platform, season):
+def test_a_season_counts_with_the_champion_and_publishes(platform, survey, season):
     totals = list(csv.DictReader(io.StringIO(stored(platform, "season/totals.csv"))))
-    assert [row["site"] for row in totals] == ["island1", "island2", "island3"]
-    assert all(float(row["total"]) > 0 for row in totals)
+    photos = csv.DictReader((survey / "new-survey-truth.csv").read_text().splitlines())
+    truth = sum(int(photo["count"]) for photo in photos)
+    assert [row["season"] for row in totals] == ["2026", "2027"]
+    assert [float(row["total"]) for row in totals] == pytest.approx([truth, truth], rel=0.35)
 
 
-def test_two_workers_share_a_search_in_postgresql(platform, season):
-    workers = [pod for pod in season if pod.metadata.name.startswith("run-trials")]
+def test_the_image_reads_scenes_and_shapefiles_from_the_store(platform, tmp_path):
+    make_albatross_survey(tmp_path, size_px=320)
+    platform.upload(tmp_path, "albatrosses")
+    command = ["wildtally", "validate", "s3://wildtally/albatrosses/study.yaml"]
+    given = [{"configMapRef": {"name": "wildtally"}}, {"secretRef": {"name": "wildtally"}}]
+    main = {"name": "main", "image": images.STEPS, "args": command, "envFrom": given}
+    main["securityContext"] = {**RESTRICTED, "runAsNonRoot": True}
+    spec = {"restartPolicy": "Never", "containers": [main]}
+    run_pod(platform, {"metadata": {"name": "scenes"}, "spec": spec})
+    assert "3 labelled images" in platform.kubectl("logs", "scenes")
+
+
+def test_two_workers_share_a_search_in_postgresql(platform, trained):
+    workers = [pod for pod in trained if pod.metadata.name.startswith("run-trials")]
     first, second = (pod.status.container_statuses[0].state.terminated for pod in workers)
     assert max(first.started_at, second.started_at) < min(first.finished_at, second.finished_at)
     ended = "SELECT count(*) FROM trials WHERE state IN ('COMPLETE', 'PRUNED')"
-    assert platform.postgresql("psql", "--dbname=optuna", "-Atc", ended) == "4\n"
+    assert platform.postgresql("psql", "--dbname=optuna", "-Atc", ended) == "2\n"
 
 
-def test_the_backup_job_dumps_both_databases(platform, trained, season):
+def test_the_backup_job_dumps_both_databases(platform, trained):
     platform.kubectl("create", "job", "backup", "--from=cronjob/wildtally-backup")
     platform.kubectl("wait", "job/backup", "--for=condition=Complete", "--timeout=3m")
     for database, held in {"mlflow": "demo-seals", "optuna": "CREATE TABLE public.trials"}.items():
@@ -106,7 +124,7 @@ def test_an_upgrade_registers_the_pipelines_and_a_schedule(platform, kubeflow):
     schedule = {
         "name": "seals",
         "cron": "0 3 * * 1",
-        "study_uri": "s3://wildtally/seals/study.yaml",
+        "study_uri": _STUDY,
     }
     values = {"kubeflow": {"sync": True}, "schedules": [schedule]}
     platform.release("upgrade", values, "--reuse-values")
@@ -144,4 +162,4 @@ def test_the_champion_survives_an_uninstall(platform, trained):
     platform.release("install", platform.values)
     champion = platform.mlflow("registered-models/alias", name="demo-seals", alias="champion")
     assert champion["model_version"]["version"] == "1"
-    assert json.loads(stored(platform, "demo-seals/train/metrics.json"))["promoted"]
+    assert json.loads(stored(platform, "demo-seals/metrics.json"))["promoted"]

@@ -7,7 +7,7 @@ from pathlib import Path
 _LAUNCHER = Path(__file__).with_name("launcher.py").read_text()
 _PARAMETER = re.compile(r"\{\{\$\.inputs\.parameters\['([^']+)'\]\}\}")
 _SCRATCH = {"volumeName": "minio-scratch", "mountPath": "/minio"}
-_RESTRICTED = {
+RESTRICTED = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
@@ -33,7 +33,7 @@ def pod_manifest(task, container, platform, given, result_key):
         "args": command,
         "env": [*container.get("env", []), *_variables(platform, task.resolve)],
         "resources": _resources(container.get("resources", {}), task.parameters),
-        "securityContext": _RESTRICTED | platform.pop("securityContext", {}),
+        "securityContext": RESTRICTED | platform.pop("securityContext", {}),
         "volumeMounts": [
             {"name": it["volumeName"], "mountPath": it["mountPath"]} for it in folders
         ],

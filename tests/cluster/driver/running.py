@@ -27,7 +27,7 @@ def run_pipeline(platform, name, **parameters):
         manifest = pod_manifest(task, container, placements[label], given, result_key)
         manifest["metadata"]["labels"] |= {"pipeline/runid": run_id}
         manifest["spec"]["serviceAccountName"] = "wildtally-steps"
-        pods.append(_run_pod(platform, manifest))
+        pods.append(run_pod(platform, manifest))
         result = json.load(platform.s3.Object(BUCKET, result_key).get()["Body"])
         return _outputs(component, given, result)
 
@@ -71,7 +71,7 @@ def _outputs(component, given, result):
     return outputs
 
 
-def _run_pod(platform, manifest):
+def run_pod(platform, manifest):
     pods, deadline = platform.pods, time.monotonic() + _STEP_S
     pod = pods.create_namespaced_pod(platform.namespace, manifest)
     name = pod.metadata.name
