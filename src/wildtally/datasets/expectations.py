@@ -1,8 +1,6 @@
 """What a study's image table must satisfy, as a Great Expectations suite."""
 
-import great_expectations as gx
 import pandas as pd
-from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from wildtally.datasets.inspection import FLAT
 
@@ -11,6 +9,10 @@ MAX_COUNT = 10_000_000
 
 def check_images(images: pd.DataFrame) -> list[str]:
     """A message for each row and expectation that it fails."""
+    # It takes seconds to load, which the steps that only read a validation's result are spared.
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
     readable = images[images["problem"] == ""]
     usual_bands = readable["bands"].mode().get(0, "")
     usual_dtype = readable["dtype"].mode().get(0, "")

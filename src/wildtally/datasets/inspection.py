@@ -1,7 +1,7 @@
 """Facts read from the image files themselves."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import shapely
 from wildtally.datasets.remembering import Question
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.areas import read_area
-from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.opening import open_image
 from wildtally.progress import track
 from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo
@@ -56,13 +56,12 @@ def _question(path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo
 
     def look() -> Seen:
         with open_image(ImageFiles(path, pan or None), declared=bands) as image:
-            facts = image.facts
-        read = partial(_picture, path, pan, bands)
-        # A mosaic's own size and time say nothing about the files that it points at.
-        is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
-        if is_mosaic or any(map(in_s3, paths)):
-            return Seen(facts, read())
-        return Seen(facts, memo.digest(paths, read, settings=bands))
+            read = partial(_picture, _each_file(path, pan, bands) if pan else [image])
+            # A mosaic's own size and time say nothing about the files that it points at.
+            is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
+            if is_mosaic or any(map(in_s3, paths)):
+                return Seen(image.facts, read())
+            return Seen(image.facts, memo.digest(paths, read, settings=bands))
 
     return Question(paths, {"seen": bands}, look, Seen)
 
@@ -83,16 +82,21 @@ def _inspect(question: Question[Seen], outlines: Sequence[str], memo: DigestMemo
         return Inspection(problem=str(error))
 
 
-def _picture(path: str, pan: str, bands: Sequence[str] | None) -> str:
+def _each_file(path: str, pan: str, bands: Sequence[str] | None) -> Iterator[Image]:
+    for name, declared in [(path, bands), (pan, None)]:
+        with open_image(ImageFiles(name), declared=declared) as image:
+            yield image
+
+
+def _picture(images: Iterable[Image]) -> str:
     """Reading every pixel is also what finds a truncated file."""
     digest, values = hashlib.sha256(), set[float]()
-    for name, declared in [(path, bands), (pan, None)] if pan else [(path, bands)]:
-        with open_image(ImageFiles(name), declared=declared) as image:
-            extent = image.facts.extent
-            digest.update(f"{extent.width}x{extent.height}".encode())
-            for strip in extent.tiles(extent.width, max(1, _STRIP_PX // extent.width)):
-                pixels = image.read(strip).values
-                digest.update(pixels.tobytes())
-                if len(values) < 2:
-                    values |= {pixels.min(), pixels.max()}
+    for image in images:
+        extent = image.facts.extent
+        digest.update(f"{extent.width}x{extent.height}".encode())
+        for strip in extent.tiles(extent.width, max(1, _STRIP_PX // extent.width)):
+            pixels = image.read(strip).values
+            digest.update(pixels.tobytes())
+            if len(values) < 2:
+                values |= {pixels.min(), pixels.max()}
     return (FLAT if len(values) < 2 else "") + digest.hexdigest()[:DIGEST_LENGTH]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from wildtally.errors import ImageError
 from wildtally.imagery.opening import PHOTO_SUFFIXES
-from wildtally.storage.listings import find
+from wildtally.storage.listings import beside, find
 from wildtally.storage.places import Place
 
 _BESIDE = {
@@ -32,6 +32,6 @@ def with_companions(path: Place) -> list[Place]:
 def _sidecars(path: Place) -> list[Place]:
     if not (suffixes := _BESIDE.get(path.suffix.lower())):
         return []
-    names = [path.stem + spelt for suffix in suffixes for spelt in (suffix, suffix.upper())]
-    names += [path.name + suffix for suffix in _APPENDED]
-    return [file for name in names if (file := find(path.with_name(name)))]
+    stem = path.stem
+    names = [stem + spelt for suffix in suffixes for spelt in (suffix, suffix.upper())]
+    return beside(path, [*names, *(path.name + suffix for suffix in _APPENDED)])

@@ -10,7 +10,7 @@ import numpy as np
 from wildtally.errors import ImageError
 from wildtally.imagery.geometry import Georeference, Points, Transform
 from wildtally.storage.fetching import at_hand
-from wildtally.storage.listings import find
+from wildtally.storage.listings import beside
 from wildtally.storage.places import Place, place
 
 if TYPE_CHECKING:
@@ -74,8 +74,9 @@ def reproject(xy: Points, *, source: str, target: str) -> Points:
 
 
 def _sidecar(photo: Place, *suffixes: str) -> Place | None:
-    paths = (photo.with_suffix(case(s)) for s in suffixes for case in (str.lower, str.upper))
-    return next(filter(None, map(find, paths)), None)
+    stem = photo.stem
+    names = [stem + case(suffix) for suffix in suffixes for case in (str.lower, str.upper)]
+    return next(iter(beside(photo, names)), None)
 
 
 def _resolution_m(wkt: str, transform: Transform, corners: Points) -> float:

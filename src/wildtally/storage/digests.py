@@ -6,6 +6,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,7 @@ from wildtally.storage.workspace import store, workspace
 DIGEST_LENGTH = 32
 DIGEST_PATTERN = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
 _PART_BYTES = 8 * 2**20
+_ENTRY = "SELECT stamp, hex FROM digests WHERE paths = ?"
 
 
 def digest_of(*values: object) -> str:
@@ -53,10 +55,9 @@ class DigestMemo:
 
     def __enter__(self) -> Self:
         listings.forget()
-        self._database = sqlite3.connect(workspace("cache") / "digests.db", timeout=60)
+        file = workspace("cache") / "digests.db"
+        self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
-        rows = self._database.execute("SELECT * FROM digests")
-        self._known: dict[str, tuple[str, str]] = {row[0]: row[1:] for row in rows}
         self._new: list[tuple[str, str, str]] = []
         self._lock = threading.Lock()
         self._shared = SharedDigests(root / "digests") if (root := store()) else None
@@ -85,15 +86,17 @@ class DigestMemo:
         return self._recall(paths, json.dumps([paths, settings]), _stamp(paths) + version)
 
     def _recall(self, paths: Sequence[str], name: str, stamp: str) -> str:
-        known_stamp, digest = self._known.get(name, ("", ""))
+        # One by one, since the table has every file that the workspace has ever seen.
+        with self._lock:
+            rows = self._database.execute(_ENTRY, [name]).fetchall()
+        known_stamp, digest = rows[0] if rows else ("", "")
         if known_stamp != stamp and self._shared and (folder := _shared_folder(paths)):
             known_stamp, digest = self._shared.get(folder, name)
         return digest if known_stamp == stamp else ""
 
     def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
-        with self._database:
+        with self._lock, closing(self._database), self._database:
             self._database.executemany("REPLACE INTO digests VALUES (?, ?, ?)", self._new)
-        self._database.close()
         if self._shared and not isinstance(error, StoreError | KeyboardInterrupt):
             self._shared.save()
 

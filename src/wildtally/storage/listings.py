@@ -4,9 +4,10 @@ Listings are kept until `forget`, which each piece of work calls as it begins.
 """
 
 import functools
+import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -54,6 +55,18 @@ def find(path: str | Place) -> Place | None:
 
 def is_file(path: str | Place) -> bool:
     return find(path) is not None
+
+
+def beside(path: Place, names: Iterable[str]) -> list[Place]:
+    """The files of these names in its folder. Each name is its stem with another ending.
+
+    A dozen are sought beside every image and few exist, so no path is made for the others.
+    """
+    if isinstance(path, Path):
+        folder = str(path).removesuffix(path.name)
+        return [path.with_name(n) for n in names if os.path.isfile(folder + n)]  # noqa: PTH113
+    files, folder = _listing_with(path).files, path.key.removesuffix(path.name)
+    return [files[key] for name in names if (key := folder + name) in files]
 
 
 def with_sidecars(path: S3Path) -> list[S3Path]:

@@ -32,6 +32,7 @@ _UNFINISHED = {"format": FORMAT, "complete": False}
 # The files of a folder that has been copied are about this close in time, in any order.
 _COPYING_S = 10
 SHEET_PLAN = "plan.json"
+_OUR_NAMES = {SUMMARY, AUDIT, REVIEW, *_REPLACED}
 _SHEET_FOLDER = re.compile(r"\d+-[a-z]+")
 
 Found = tuple[Place, dict[str, str]]
@@ -93,8 +94,12 @@ def _was_edited(path: Place) -> bool:
 
 def is_our_file(path: Place) -> bool:
     """Whether it is part of a count, an audit, an export or a recount sheet."""
+    # Most paths show by their names alone that they are not.
+    names = str(path).split("/")
+    if _OUR_NAMES.isdisjoint(names) and not any(map(_SHEET_FOLDER.fullmatch, names)):
+        return False
     return any(
-        (part.name in (SUMMARY, AUDIT, REVIEW, *_REPLACED) and is_file(part.with_name(SUMMARY)))
+        (part.name in _OUR_NAMES and is_file(part.with_name(SUMMARY)))
         or (_SHEET_FOLDER.fullmatch(part.name) is not None and is_file(part / SHEET_PLAN))
         for part in (path, *path.parents)
     )

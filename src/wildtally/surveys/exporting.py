@@ -68,7 +68,10 @@ def export(folder: str | Place, *, format: str, out: str | Place | None = None) 
 
 
 def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str) -> Iterator[Page]:
-    found = {resolve(image, counted.folder): own for image, own in points.groupby("image")}
+    marks = list(zip(*(points[column].tolist() for column in ("x", "y", "class")), strict=True))
+    by_image = points.groupby("image").indices
+    found = {resolve(image, counted.folder): rows for image, rows in by_image.items()}
+    pans = counted.images["pan"].tolist()
     rows_by_image, taken = counted.images.groupby("image").indices, set[str]()
     fetched = fetched_ahead(rows_by_image.items(), lambda item: item[:1])
     for image, rows in track(fetched, "Exporting", total=len(rows_by_image)):
@@ -83,7 +86,7 @@ def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str
         taken.add(stem.casefold())
         picture = folder / (stem + (".jpg" if source.suffix.lower() in _JPEG else ".png"))
 
-        if area is None and not counted.images["pan"][rows[0]] and _shows_as_it_is(source, facts):
+        if area is None and not pans[rows[0]] and _shows_as_it_is(source, facts):
             with at_hand(source) as photo:
                 shutil.copyfile(photo, picture)
         elif facts.width * facts.height <= MAX_DRAWN_PIXELS:
@@ -91,7 +94,8 @@ def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str
         else:
             continue
         shown = Path(final_name, picture.name)
-        yield Page(image, shown, facts.width, facts.height, found.get(image, points[:0]))
+        own = [marks[row] for row in found.get(image, ())]
+        yield Page(image, shown, facts.width, facts.height, own)
 
 
 def _shows_as_it_is(source: Place, facts: ImageFacts) -> bool:

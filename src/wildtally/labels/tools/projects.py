@@ -8,8 +8,6 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-import pandas as pd
-
 from wildtally.labels.tools.mark import SOURCE_FIELD
 from wildtally.storage.files import write_text
 
@@ -23,17 +21,17 @@ class Page:
     """A file beside the project that shows `image` pixel for pixel, as folder/name."""
     width: int
     height: int
-    points: pd.DataFrame
+    points: Sequence[tuple[float, float, str]]
     """x, y and class."""
 
 
 def write_dotdotgoose(folder: Path, pages: Sequence[Page], classes: Sequence[str]) -> Path:
-    def dots(points: pd.DataFrame, kind: str) -> object:
-        return points.loc[points["class"] == kind, ["x", "y"]].to_dict("records")
+    def dots(page: Page, kind: str) -> object:
+        return [{"x": x, "y": y} for x, y, own in page.points if own == kind]
 
     project = {
         "classes": list(classes),
-        "points": {p.picture.name: {kind: dots(p.points, kind) for kind in classes} for p in pages},
+        "points": {p.picture.name: {kind: dots(p, kind) for kind in classes} for p in pages},
         "colors": _colours(classes),
         "metadata": {"survey_id": "", "coordinates": {}},
         "custom_fields": {
@@ -87,7 +85,7 @@ def _key_points(page: Page) -> list[object]:
                 "keypointlabels": [kind],
             },
         }
-        for number, x, y, kind in page.points[["x", "y", "class"]].itertuples()
+        for number, (x, y, kind) in enumerate(page.points)
     ]
 
 
