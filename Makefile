@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: bench tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
+.PHONY: bench breadth tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -42,6 +42,12 @@ bench: $(INSTALLED) $(PEERS)
 	rm -rf build/bench
 	$(BIN)/python benchmarks/counting/prepare.py "$(DATA)" "$(DETECTOR)" build/bench
 	$(BIN)/python benchmarks/counting/run.py build/bench
+	$(MAKE) breadth
+
+# Every command that does not train, at two sizes, from a disk and from S3.
+breadth: $(INSTALLED) tools
+	$(BIN)/python -m benchmarks.breadth build/breadth
+	$(BIN)/python -m benchmarks.breadth build/breadth --s3
 
 # DeepForest and fastai, which the benchmarks time, in an environment of their own.
 peers: $(PEERS)

@@ -1,0 +1,80 @@
+"""The cases that are not commands: Python, pyfunc, and the steps of a pipeline one by one.
+
+python -m benchmarks.breadth.calls NAME ARGUMENT...
+"""
+
+import sys
+from pathlib import Path
+
+import wildtally
+
+MODELS = Path(__file__).parents[2] / "tests/stored/format-1"
+
+
+def make_champion():
+    from wildtally.models.bundle import Bundle
+    from wildtally.tracking.registering import register
+    from wildtally.tracking.runs import Run
+
+    run, bundle = Run.start("champion", pipeline="train"), Bundle.load(MODELS / "regression")
+    wildtally.promote("champion", register("champion", bundle, run_id=run.id))
+
+
+def python_count(photos, out):
+    assert wildtally.count(MODELS / "regression", photos, out=out)["complete"]
+
+
+def pyfunc(table):
+    import mlflow.pyfunc
+
+    from wildtally.datasets.catalog import list_images
+    from wildtally.tracking.connection import connect
+
+    with connect():
+        model = mlflow.pyfunc.load_model("models:/champion@champion")
+    assert (model.predict(list_images(table)[["image"]])["status"] == "ok").all()
+
+
+def fill_in(counted):
+    from wildtally.storage.places import place
+    from wildtally.storage.tables import read_table, write_table
+
+    sheet = place(counted) / "recount.csv"
+    write_table(sheet, read_table(sheet, expected=["image"]).rows.assign(count=7))
+
+
+def validate_step(study, work):
+    from wildtally.steps.validate import validate
+
+    run_id = validate(study, "", f"{work}/results", "train", Path(work, "dataset"))
+    Path(work, "run").write_text(run_id)
+
+
+def split_step(work):
+    from wildtally.steps.split import split
+
+    split(Path(work, "run").read_text(), Path(work, "dataset"), Path(work, "data"))
+
+
+def evaluate_step(work, model):
+    from wildtally.steps.evaluate import evaluate
+
+    run_id, data = Path(work, "run").read_text(), Path(work, "data")
+    evaluate(run_id, data, MODELS / model, f"{work}/results", Path(work, "assessment"))
+
+
+def register_step(work, model):
+    from wildtally.steps.register import register
+
+    register(Path(work, "run").read_text(), Path(work, "data"), MODELS / model)
+
+
+def gate_step(work, model):
+    from wildtally.steps.gate import gate
+
+    inputs = Path(work, "data"), MODELS / model, Path(work, "assessment")
+    gate(Path(work, "run").read_text(), *inputs, 1, f"{work}/results", Path(work, "page"))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
