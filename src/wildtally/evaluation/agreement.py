@@ -13,7 +13,7 @@ from wildtally.evaluation.estimates import Floats
 from wildtally.evaluation.points import match_rates
 from wildtally.evaluation.report import Figure, Headline, Report, Section, Table, Text
 from wildtally.labels.consensus import cluster, majority_of
-from wildtally.labels.matching import match
+from wildtally.labels.matching import hits_by_score
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,8 @@ _ABOUT_CONSENSUS = (
 
 
 def _f1(truth: Floats, predicted: Floats, radius: float) -> float:
-    found = len(match(truth, predicted, radius)[0])
+    # As many as `match` finds, without the work of choosing the nearest partners.
+    found = int(hits_by_score(truth, predicted, np.ones(len(predicted)), radius).sum())
     return float(match_rates(found, len(predicted), len(truth))["f1"])
 
 

@@ -31,7 +31,8 @@ def resolve(text: str, base: Place) -> str:
     path = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
     if isinstance(base, S3Path):
         return _as_stored(os.path.normpath(path) if path.startswith("/") else str(base / path))
-    return _as_stored(os.path.normpath(base.absolute() / path))
+    # As text, because a table has a path in every row and a Path is slow to make.
+    return _as_stored(os.path.abspath(os.path.join(base, path)))  # noqa: PTH100, PTH118
 
 
 def expand(pattern: str) -> list[tuple[Place, dict[str, str]]]:
