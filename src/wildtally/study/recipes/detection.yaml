@@ -4,7 +4,7 @@ default:
   training:
     batch_size: 16
     optimizer: muon
-    learning_rate: 0.001
+    learning_rate: 0.003
     schedule: one_cycle
     weight_decay: 0.01
     loss: focal

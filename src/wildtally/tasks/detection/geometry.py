@@ -43,6 +43,6 @@ def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) ->
     working_px = object_px * scale
     return Geometry(
         scale=scale,
-        sigma_px=max(_LEAST_SIGMA_PX, 0.15 * working_px),
+        sigma_px=max(_LEAST_SIGMA_PX, 0.12 * working_px),
         peak_radius_px=max(2, 0.1 * working_px),
     )
