@@ -27,7 +27,8 @@ def build_encoder(name: str, *, bands: int, strides: list[int], pretrained: bool
     except Exception as error:
         raise WildtallyError(
             f"cannot load the encoder {name} ({error}). Its weights come from huggingface.co on "
-            "first use: check the connection, or copy them into the folder that HF_HOME names"
+            "first use: check the connection, or copy them into the folder that HF_HOME names. "
+            "For a cluster, add the encoder to WEIGHTS in `make images`"
         ) from error
     if encoder.feature_info.reduction() != strides:
         raise WildtallyError(f"the encoder {name} has no features at strides {strides}")
