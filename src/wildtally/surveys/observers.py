@@ -31,8 +31,11 @@ def observers(
     paths = [path for path in map(place, files) if path.suffix.lower() not in SHAPEFILE_PARTS]
     if len(paths) < 2 or len({path.resolve() for path in paths}) < len(paths):
         raise WildtallyError("give two or more different files, one for each observer")
-    frames = comparable([read_marks(path, crs=crs) for path in paths], distance)
-    points = [frame.dropna(subset="x") for frame in frames]
+    # The other columns, with a path in every row, would take most of the memory.
+    points = [
+        frame[AXES].dropna(subset="x")
+        for frame in comparable([read_marks(path, crs=crs) for path in paths], distance)
+    ]
     if not any(map(len, points)):
         raise WildtallyError("none of the files holds a point, so there is nothing to compare")
 
