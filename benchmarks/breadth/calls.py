@@ -3,6 +3,7 @@
 python -m benchmarks.breadth.calls NAME ARGUMENT...
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -41,6 +42,24 @@ def fill_in(counted):
 
     sheet = place(counted) / "recount.csv"
     write_table(sheet, read_table(sheet, expected=["image"]).rows.assign(count=7))
+
+
+def write_large_files(folder):
+    from wildtally.storage.files import whole
+    from wildtally.storage.places import place
+
+    for number in range(50):
+        with whole(place(folder) / f"{number}.jpg") as draft:
+            draft.write_bytes(os.urandom(10_000_000))
+
+
+def digest_files(folder):
+    from wildtally.datasets.catalog import list_images
+    from wildtally.storage.digests import DigestMemo
+    from wildtally.surveys.counts.contents import contents_of
+
+    with DigestMemo() as memo:
+        contents_of(list_images(folder), memo)
 
 
 def validate_step(study, work):

@@ -64,6 +64,13 @@ def season(data, out, work):
     yield "season, with nothing new", *command
 
 
+def digests(data, out, work):
+    """What a season's plan does with new files. The second time shows the start-up alone."""
+    yield "", *CALL, "write_large_files", out
+    yield "digests of 500 MB", *CALL, "digest_files", out
+    yield "digests, remembered", *CALL, "digest_files", out
+
+
 def refine(data, out, work):
     sheets = f"refinement.folder={out}/sheets"
     yield (
@@ -88,5 +95,5 @@ def steps(data, out, work):
 
 
 _CASES = (init, validate, count, detect, python, pyfunc, score, observers, models, season, refine)
-CASES = {case.__name__: case for case in (*_CASES, steps)}
+CASES = {case.__name__: case for case in (*_CASES, digests, steps)}
 NEED_A_CHAMPION = (pyfunc, models, season, refine)
