@@ -36,12 +36,14 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# Counting beside its peers. DATA and DETECTOR are explained in docs/benchmarks.md.
+# Counting and training beside their peers. DATA and DETECTOR are explained in docs/benchmarks.md.
 bench: $(INSTALLED) $(PEERS)
 	$(if $(and $(DATA),$(DETECTOR)),,$(error give DATA and DETECTOR, as docs/benchmarks.md shows))
 	rm -rf build/bench
 	$(BIN)/python benchmarks/counting/prepare.py "$(DATA)" "$(DETECTOR)" build/bench
 	$(BIN)/python benchmarks/counting/run.py build/bench
+	$(BIN)/python studies/public.py seals "$(DATA)/seals" build/bench/studies/seals
+	$(BIN)/python benchmarks/training.py build/bench/studies/seals --fastai-batches 8
 	$(MAKE) breadth
 
 # Every command that does not train, at two sizes, from a disk and from S3.

@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("seals", type=Path)
     parser.add_argument("--fastai-batches", type=int, help="Time so many a stage, and scale up.")
-    parser.add_argument("--epochs", type=int, default=3, help="Of the default recipe.")
+    parser.add_argument("--epochs", type=int, default=2, help="Of the default recipe.")
     options = parser.parse_args()
     study, batches = options.seals / "counts.yaml", options.fastai_batches
 
