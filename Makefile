@@ -49,7 +49,7 @@ bench: $(INSTALLED) $(PEERS)
 # Every command that does not train, at two sizes, from a disk and from S3.
 breadth: $(INSTALLED) tools
 	$(BIN)/python -m benchmarks.breadth build/breadth
-	$(BIN)/python -m benchmarks.breadth build/breadth --s3
+	$(BIN)/python -m benchmarks.breadth build/breadth --s3 --images 300 3000
 
 # DeepForest and fastai, which the benchmarks time, in an environment of their own.
 peers: $(PEERS)
