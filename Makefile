@@ -14,7 +14,7 @@ test: lint
 
 # Against real services and a real Kubernetes API server, all on loopback.
 test-platform: $(INSTALLED) tools
-	OMP_NUM_THREADS=1 $(BIN)/pytest tests/platform
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile tests/platform
 
 # The images, the chart and the pipelines on a real kubelet. It needs root, and is not part of CI.
 test-cluster: $(INSTALLED) tools
