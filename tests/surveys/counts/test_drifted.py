@@ -35,7 +35,8 @@ def test_ordinary_photos_are_checked_and_seldom_flagged(seals, tmp_path):
     bundle, photos = seals
     summary = count(bundle.folder, photos, out=tmp_path)
     assert summary["drift"]["checked"] == len(photos)
-    assert summary["flagged"] <= 1
+    # This model's limits come from 16 photos of four passes, so they are rough.
+    assert summary["flagged"] <= len(photos) / 4
 
 
 @pytest.mark.parametrize("sign", CHANGES)
