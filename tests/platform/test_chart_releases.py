@@ -171,7 +171,9 @@ def test_the_steps_account_can_make_a_train_job_that_trainers_crd_accepts(instal
 
     definition = specs / "trainer.kubeflow.org_trainjobs.yaml"
     installed.kubectl("create", "--filename", definition)
-    installed.kubectl("wait", "--for=condition=Established", "--filename", definition)
+    # kubectl cannot wait for a condition until the definition has some.
+    for state in ("jsonpath={.status.acceptedNames.kind}=TrainJob", "condition=Established"):
+        installed.kubectl("wait", f"--for={state}", "--filename", definition)
     eventually(installed.servers)
     pod = {**step_pod(), "metadata": installed.get("pods")["wildtally-s3-0"]["metadata"]}
     token = installed.kubectl("create", "token", "wildtally-steps").strip()
