@@ -75,7 +75,7 @@ def rates(counter, paths):
 
 
 def cost(bundle, paths):
-    """CPU time with the check, over that of a graph that gives no descriptions."""
+    """CPU time with the check, over that of a graph that gives no embeddings."""
     from onnx.utils import extract_model
 
     from wildtally.inference.runtimes import OpenVinoRuntime

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
 from wildtally.imagery.geometry import Window
 from wildtally.inference.drift import PROFILE, DriftProfile, judge_image
-from wildtally.inference.regions import DARKEST, FIRST_BAND, VALID, Region, RegionGrid
-from wildtally.models.radiometry import measure_radiometry
+from wildtally.inference.radiometry import VALID
+from wildtally.inference.regions import Region, RegionGrid
 
 
 def descriptions(rng, n):
@@ -46,15 +45,6 @@ def test_imagery_that_never_varies_gives_finite_scores():
     scores = DriftProfile.fit(same, same, bands=3).scores(np.vstack([same[:1], 2 * same[:1]]))
     assert np.isfinite(scores).all()
     assert (scores.max(axis=1) > 1).tolist() == [False, True]
-
-
-def test_nodata_and_its_edge_are_not_measured():
-    pixels = torch.rand(1, 3, 32, 80) + 1
-    pixels[..., :15] = 0
-    cells = measure_radiometry(pixels, 16)[0]
-    assert cells[VALID, 0].tolist() == [0, 0, 1, 1, 1]
-    assert cells[DARKEST, 0, 2] == pixels[..., :16, 32:48].min()
-    torch.testing.assert_close(cells[FIRST_BAND:, 0, 2], pixels[0, :, :16, 32:48].mean((1, 2)))
 
 
 @given(st.integers(1, 40), st.integers(16, 900), st.integers(16, 900))

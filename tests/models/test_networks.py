@@ -8,6 +8,7 @@ import torch
 from wildtally.errors import WildtallyError
 from wildtally.imagery.scaling import Scaling
 from wildtally.inference.quantising import Spread, measuring_graph, quantise
+from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime, reduced_precisions
 from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
 from wildtally.models.card import Imagery, RegressionCard
@@ -51,7 +52,7 @@ def test_the_graphs_and_the_weights_agree_at_a_size_that_was_not_traced(name, tm
     bundle = Bundle(tmp_path, card)
     pixels = np.random.default_rng(0).normal(size=(3, 32, 96, 5)).astype(np.float32)
     expected = ChannelsLast(network)(torch.from_numpy(pixels))
-    assert expected[-1].shape[:3] == (3, 2, 6)
+    assert describe_cells(pixels[0], expected[-1][0].numpy()).shape[:2] == (2, 6)
     for runtime in (OpenVinoRuntime(bundle), TorchRuntime(bundle, "cpu")):
         for output, wanted in zip(runtime(pixels)[: len(expected)], expected, strict=True):
             np.testing.assert_allclose(output, wanted, rtol=1e-3, atol=1e-4)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
 from wildtally.inference.lanes import Lanes
+from wildtally.inference.radiometry import FIRST_BAND
 from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
 from wildtally.models.card import Precision
 from wildtally.storage.threads import thread_budget
@@ -41,6 +42,9 @@ class OpenVinoRuntime:
             self._model = core.compile_model(model, "CPU", settings)
         except RuntimeError as error:
             raise WildtallyError(f"{graph} is damaged: fetch it again") from error
+        # Format 1 has an output "cells", in which radiometry stands before each embedding.
+        radiometric = FIRST_BAND + len(bundle.card.imagery.bands)
+        self._starts = [radiometric * ("cells" in one.get_names()) for one in self._model.outputs]
         self._requests = Lanes(self._model.create_infer_request() for _ in range(self.lanes))
 
     def __call__(self, pixels: NDArray[np.float32]) -> list[NDArray[np.float32]]:
@@ -49,7 +53,8 @@ class OpenVinoRuntime:
             # `infer` would run in this thread, and share one stream with the other callers.
             request.start_async([planes], share_inputs=True)
             request.wait()
-            return [tensor.data.copy() for tensor in request.output_tensors]
+            outputs = zip(request.output_tensors, self._starts, strict=True)
+            return [tensor.data[..., start:].copy() for tensor, start in outputs]
 
 
 def _taking_planes(model: Any) -> Any:

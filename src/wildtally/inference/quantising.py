@@ -16,7 +16,7 @@ Vector = NDArray[np.float32]
 
 # These only pick among their input's values, so their output keeps its steps.
 _PICKING = ("MaxPool", "Resize")
-_READING_INTEGERS = ("Conv", "Add", *_PICKING)
+_READING_INTEGERS = ("Conv", "Add", "AveragePool", *_PICKING)
 _MEASURES = ("ReduceMin", "ReduceMax", "ReduceMean")
 
 

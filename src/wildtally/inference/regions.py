@@ -1,4 +1,4 @@
-"""From the network's description of each cell to one for each region of an image."""
+"""From the description of each cell to one for each region of an image."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.imagery.geometry import Window
+from wildtally.inference.radiometry import DARKEST, VALID, describe_cells
 
 Vectors = NDArray[np.float32]
 Appraisal = Callable[[Vectors], Vectors]
 """From the descriptions of some regions to what is to be kept of each."""
-
-# A description's first entries, as `measure_radiometry` orders them. The embedding comes last.
-VALID, DARKEST, CONTRAST, COARSE_DETAIL, FINE_DETAIL, FIRST_BAND = range(6)
 
 REGION_PX = 256
 # A sliver's average is noisy, and would be flagged for that alone.
@@ -48,10 +46,13 @@ def summarise(cells: Vectors) -> Vectors:
     return summary
 
 
-def whole_region(window: Window, cells: Vectors, appraise: Appraisal | None) -> list[Region]:
-    """One region from all of a map of cells, or none if too little of it holds data."""
+def whole_region(
+    window: Window, pixels: Vectors, embeddings: Vectors, appraise: Appraisal | None
+) -> list[Region]:
+    """One region from all of a network's input, or none if too little of it holds data."""
     if not appraise:
         return []
+    cells = describe_cells(pixels, embeddings)
     description = describe([summarise(cells)], out_of=cells[..., VALID].size)
     return [] if description is None else [Region(window, appraise(description[None])[0])]
 

@@ -80,7 +80,7 @@ class RegressionCounter(Counter):
             return Failure(target, str(error))
         return _Squeezed(target, facts, card.scaling.apply(pixels), pixels.valid_mask.mean())
 
-    def _tally(self, item: _Squeezed, counts: Array, heat: Array, cells: Array) -> Tally:
+    def _tally(self, item: _Squeezed, counts: Array, heat: Array, embeddings: Array) -> Tally:
         facts, warning = item.facts, ""
         if not self._is_of_usual_size(facts, _PHOTO_TOLERANCE):
             width, height = self._card.image_size
@@ -94,7 +94,7 @@ class RegressionCounter(Counter):
             surveyed_px,
             heat=heat,
             warning=warning,
-            regions=whole_region(facts.extent, cells, self._appraise),
+            regions=whole_region(facts.extent, item.inputs, embeddings, self._appraise),
             region_counts={facts.extent: float(by_class.sum())},
         )
 
@@ -117,12 +117,13 @@ class RegressionCounter(Counter):
             piece = Window(column * width, row * height, width, height)
             pixels = read_within(view, piece, area, facts)
             if in_piece := int(pixels.valid_mask.sum()):
-                outputs = self._runtime(card.scaling.apply(pixels)[None])
+                inputs = card.scaling.apply(pixels)
+                outputs = self._runtime(inputs[None])
                 found, native = (
                     self._corrected(outputs[0][0]),
                     unscaled(piece, scales).intersection(facts.extent),
                 )
-                regions += whole_region(native, outputs[-1][0], self._appraise)
+                regions += whole_region(native, inputs, outputs[-1][0], self._appraise)
                 region_counts[native] = float(found.sum())
                 counts += found
                 heat[row, column] = found.sum()

@@ -13,6 +13,7 @@ from wildtally.imagery.image import Image
 from wildtally.imagery.scaling import Scaling
 from wildtally.imagery.water import WATER_REACH_PX, is_water
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
+from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.regions import Appraisal, Region, RegionGrid
 from wildtally.inference.tiling import Tiling
 from wildtally.progress import track
@@ -58,7 +59,7 @@ class _Answer:
 class Scanner:
     """Finds what one pass over the whole image would, whatever the size of the windows.
 
-    `network` turns NHWC pixels into NhwK logits and, for `appraise`, a description of each square
+    `network` turns NHWC pixels into NhwK logits and, for `appraise`, an embedding of each square
     of `alignment_px`. Masks choose among the peaks and never alter the map, where their edges would
     make peaks of their own.
     """
@@ -159,7 +160,7 @@ class Scanner:
                 answer.patch,
                 _inside(replace(peaks, xy=peaks.xy / scales), region),
                 float(np.einsum("ij,j->i", patch.surveyed, across) @ down),
-                outputs[-1][0] if self.appraise else None,
+                describe_cells(patch.inputs, outputs[-1][0]) if self.appraise else None,
             )
         if not mapped:
             return answer

@@ -11,7 +11,6 @@ from torch.nn.functional import avg_pool2d
 
 from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
-from wildtally.models.radiometry import measure_radiometry
 from wildtally.models.regressors import Pooled, SummedMap
 from wildtally.models.unets import LightUNet, VggUNet
 
@@ -24,8 +23,8 @@ NETWORKS: dict[str, Callable[..., Network]] = {
 
 
 class ChannelsLast(nn.Module):
-    """Takes NHWC pixels, as imagery gives them. After the network's outputs comes a description
-    of each cell, for drift: its radiometry, then its embedding.
+    """Takes NHWC pixels, as imagery gives them. After the network's outputs comes an embedding
+    of each cell, for drift.
     """
 
     def __init__(self, network: Network) -> None:
@@ -37,13 +36,8 @@ class ChannelsLast(nn.Module):
         pixels, stages = pixels.permute(0, 3, 1, 2), []
         with self.network.encoder.register_forward_hook(lambda *call: stages.extend(call[2])):
             outputs: tuple[Tensor, ...] = self.network(pixels)
-        radiometry = measure_radiometry(pixels, Detector.alignment_px)
-        features = avg_pool2d(stages[self.stage], Detector.alignment_px // EMBEDDING_STRIDE)
-        # A network may pad its input, or answer for a cell that the image only partly fills.
-        height, width = radiometry.shape[2:]
-        top, left = (features.shape[2] - height) // 2, (features.shape[3] - width) // 2
-        features = features[:, :, top : top + height, left : left + width]
-        return *outputs, torch.cat([radiometry, features], 1).permute(0, 2, 3, 1)
+        embeddings = avg_pool2d(stages[self.stage], Detector.alignment_px // EMBEDDING_STRIDE)
+        return *outputs, embeddings.permute(0, 2, 3, 1)
 
 
 class _InFp32(nn.Module):
@@ -77,7 +71,7 @@ def save_network(network: Network, folder: Path, *, bands: int) -> None:
             (torch.zeros(2, 64, 64, bands),),
             folder / GRAPH,
             input_names=["pixels"],
-            output_names=[*network.output_names, "cells"],
+            output_names=[*network.output_names, "embeddings"],
             dynamic_axes={"pixels": {0: "batch", 1: "height", 2: "width"}},
             opset_version=17,
             dynamo=False,
