@@ -12,6 +12,7 @@ import pytest
 from wildtally.steps import season as steps
 from wildtally.surveys.counts.counting import count
 from wildtally.surveys.seasons.shards import count_shard
+from wildtally.surveys.seasons.shelf import Shelf
 from wildtally.tracking import registry
 from wildtally.tracking.connection import connect
 from wildtally.tracking.registering import register
@@ -22,6 +23,7 @@ import os, signal, sys
 from pathlib import Path
 from wildtally.surveys.counts import counting
 from wildtally.surveys.seasons.shards import count_shard
+from wildtally.surveys.seasons.shelf import Shelf
 
 rows, count_row = [], counting.count_row
 def fatal(*arguments):
@@ -67,6 +69,15 @@ def test_a_rerun_counts_only_what_is_new(archive, inferred):
     new = archive.add("2025/bay/b")
     archive.run()
     assert inferred == sorted(map(str, new.iterdir()))
+
+
+def test_a_shard_lists_the_whole_archive_once_and_not_for_each_survey(archive, monkeypatch):
+    plan, planned = archive.plan("season.shards=1")
+    patterns, find = [], Shelf._find
+    monkeypatch.setattr(Shelf, "_find", lambda *call: patterns.append(call[1]) or find(*call))
+    count_shard(planned, 0, archive.out)
+    assert len(archive.count_folders()) == len(plan.surveys) == 6
+    assert sum(pattern.startswith("counts/*/") for pattern in patterns) == 1
 
 
 def test_a_kill_in_the_middle_and_a_rerun_give_the_same_totals(archive, inferred):

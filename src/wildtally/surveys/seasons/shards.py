@@ -1,5 +1,6 @@
 """Counting a shard: each of its surveys becomes a count folder, once."""
 
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +25,7 @@ from wildtally.surveys.seasons.shelf import Shelf
 
 def count_shard(planned: Path, shard: int, root: Place) -> None:
     plan, bundle = Plan.load(planned), Bundle.load(planned / MODEL)
+    at_start, sharing = Shelf(root), Counter(survey.content for survey in plan.surveys)
     for index in plan.shards[shard]:
         survey = plan.surveys[index]
         images = pd.read_parquet(images_path(planned, index))
@@ -32,12 +34,14 @@ def count_shard(planned: Path, shard: int, root: Place) -> None:
             shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
         ):
             listings.forget()
-            shelf = Shelf(root)
+            shelf = Shelf(root, only=survey.place)
             earlier = shelf.counts(survey, plan.model)
             if earlier and not _would_gain(images, bundle, shelf.summary(earlier)["failures"]):
                 continue
+            # Another survey of the same files may have been counted since the start.
+            everywhere = Shelf(root) if sharing[survey.content] > 1 else at_start
             with drafting(folder := shelf.new_counts(survey, plan.model)) as draft:
-                if _count(survey, images, plan.model, bundle, shelf, draft):
+                if _count(survey, images, plan.model, bundle, everywhere, draft):
                     record_files(draft, images)
                     confirm()
                     move_into(folder, draft, last=[SUMMARY])

@@ -36,6 +36,8 @@ class Shelf:
     """It lists its count folders once, so take a new one for a new look."""
 
     root: Folder
+    only: Place | None = None
+    """A look at one place's counts costs the same however long the archive grows."""
     _summaries: dict[Folder, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     def claim(self) -> None:
@@ -119,7 +121,8 @@ class Shelf:
 
     @cached_property
     def _folders(self) -> list[Folder]:
-        return [path.parent for path in self._find(f"{_COUNTS}/*/[!.]*/{SUMMARY}")]
+        within = _place_name(self.only) if self.only else "*"
+        return [path.parent for path in self._find(f"{_COUNTS}/{within}/[!.]*/{SUMMARY}")]
 
     @cached_property
     def _by_place(self) -> dict[str, list[Folder]]:
