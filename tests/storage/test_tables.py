@@ -2,6 +2,7 @@ import math
 import unicodedata
 from datetime import datetime
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
 from wildtally.storage import sheets, tables
-from wildtally.storage.tables import read_table, write_table
+from wildtally.storage.tables import column_writer, read_table, write_table
 
 COLUMNS = ("image", "x", "site")
 
@@ -114,6 +115,11 @@ def test_text_comes_back_as_written_and_is_never_a_formula(tmp_path_factory, nam
     write_table(path, pd.DataFrame({"image": names, "x": -1}))
     assert read_table(path, expected=COLUMNS).rows["image"].tolist() == names
     assert not pd.read_csv(path, dtype=str)["image"].str.match(r"[=+\-@]").any()
+
+    with column_writer(by_column := path.with_name("columns.csv"), ["image", "x"]) as write:
+        write([np.array(names, object), np.full(len(names), -1.0)])
+        write([np.empty(0, object), np.empty(0)])
+    assert pd.read_csv(by_column, dtype=str).equals(pd.read_csv(path, dtype=str))
 
 
 def test_a_workbook_gives_its_table_whichever_sheet_it_is_on(tmp_path):

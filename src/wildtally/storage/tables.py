@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import whole
@@ -21,6 +21,7 @@ from wildtally.storage.sheets import FORMULA, Sheet, open_sheets
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import NDArray
 
 MAX_CELLS = 30_000_000
 _HEADER_SEARCH_ROWS = 30
@@ -160,6 +161,28 @@ def table_writer(
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, columns))
         yield lambda rows: writer.writerows(map(_cell, row) for row in rows)
+
+
+@contextmanager
+def column_writer(
+    path: Place, names: Sequence[str]
+) -> Iterator[Callable[[Sequence[NDArray[Any]]], None]]:
+    """For millions of rows under plain names. They come as columns, of numbers or of objects."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    def cells(column: NDArray[Any]) -> Any:
+        if column.dtype != object:
+            return pa.array(column, from_pandas=True)
+        coded = pa.array(column, pa.string()).dictionary_encode()
+        return pa.array(map(_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    with whole(path) as draft, draft.open("wb") as file:
+        file.write(f"{','.join(names)}\n".encode())
+        yield lambda columns: pyarrow.csv.write_csv(
+            pa.table(list(map(cells, columns)), list(names)), file, options
+        )
 
 
 def write_table(path: Place, frame: pd.DataFrame) -> None:

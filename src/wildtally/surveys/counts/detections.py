@@ -11,11 +11,11 @@ from wildtally.errors import ImageError
 from wildtally.inference.counter import Tally
 from wildtally.inference.peaks import Detections
 from wildtally.storage.results import DETECTIONS, GEOPACKAGE
-from wildtally.storage.tables import table_writer
+from wildtally.storage.tables import column_writer
 
 _COLUMNS = ["image", "x", "y", "score", "class", "map_x", "map_y", "longitude", "latitude"]
-# A row takes twenty times the memory of its point, and a scene can hold millions.
-_AT_A_TIME = 20_000
+# A row takes ten times the memory of its point, and a scene can hold millions.
+_AT_A_TIME = 100_000
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def detection_writer(
     from wildtally.surveys.counts.geopackage import geopackage_writer
 
     with (
-        table_writer(folder / DETECTIONS, _COLUMNS) as write_rows,
+        column_writer(folder / DETECTIONS, _COLUMNS) as write_columns,
         geopackage_writer(folder / GEOPACKAGE) as write_layer,
     ):
 
@@ -48,11 +48,7 @@ def detection_writer(
                 with suppress(ImageError):  # A site's own grid has no longitudes.
                     placed[:, 2:] = reproject(on_map, source=place.crs, target="EPSG:4326").round(8)
             scored = np.column_stack([found.xy.round(2), found.scores.astype(float).round(4)])
-            write_rows(
-                [image, *point, classes[kind], *on_earth]
-                for point, kind, on_earth in zip(
-                    scored.tolist(), found.classes.tolist(), placed.tolist(), strict=True
-                )
-            )
+            images = np.full(len(found), image, object)
+            write_columns([images, *scored.T, np.array(classes, object)[found.classes], *placed.T])
 
         yield write

@@ -16,8 +16,9 @@ from wildtally.storage.files import whole
 DetectionWriter = Callable[[str, Georeference, Detections, Sequence[str]], None]
 
 _FIELDS = ("image", "x", "y", "score", "class")
-# Each append reopens the file, so small scenes are written together.
-_BATCH_POINTS = 50_000
+# Each append reopens the file, and adds to its spatial index a point at a time.
+_BATCH_POINTS = 200_000
+_WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
 
 
 @contextmanager
@@ -65,14 +66,13 @@ class _Layer:
 
     def flush(self) -> None:
         import pyogrio.raw
-        import shapely
 
         if not self._waiting:
             return
         xy, *fields = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
         pyogrio.raw.write(
             self._path,
-            shapely.to_wkb(shapely.points(xy)),
+            _as_wkb(xy),
             fields,
             _FIELDS,
             layer="detections",
@@ -83,3 +83,10 @@ class _Layer:
             dataset_options={"VERSION": "1.2"},  # Older QGIS warns of the later versions.
         )
         self._waiting, self._waiting_points = [], 0
+
+
+def _as_wkb(xy: NDArray[np.float64]) -> NDArray[np.object_]:
+    """Shapely would first make a geometry of each, which takes as long as writing them."""
+    points = np.ones(len(xy), _WKB_POINT)
+    points["xy"] = xy
+    return points.view(f"V{_WKB_POINT.itemsize}").astype(object)
