@@ -63,6 +63,7 @@ def _measure_strip(planes: Array, above: int, rows: int) -> Array:
         nodata &= (planes == 0).all(axis=0)
         nodata = np.pad(nodata, [(_RIM_PX - above, _RIM_PX), (_RIM_PX, _RIM_PX)])
         for down, across in np.ndindex(2, 2):
+            # A cell with its rim is covered by four squares of a cell's size.
             moved = nodata[2 * _RIM_PX * down :, 2 * _RIM_PX * across :]
             valid *= ~_pooled(np.maximum, moved, CELL_PX)[: len(valid), : valid.shape[1]]
     logarithms = np.log(np.maximum(energies, 0) + _LEAST_ENERGY)
@@ -74,11 +75,12 @@ def _pooled(join: np.ufunc, values: NDArray[np.generic], side: int) -> NDArray[A
     *others, height, width = values.shape
     rows = values[..., : height - height % side, : width - width % side]
     joined = join.reduce(rows.reshape(*others, height // side, side, -1), axis=-2)
-    return reduce(join, (joined[..., col::side] for col in range(side)))
+    return np.asarray(reduce(join, (joined[..., col::side] for col in range(side))))
 
 
 def _means(values: Array, side: int) -> Array:
-    return _pooled(np.add, values, side) / side**2
+    means: Array = _pooled(np.add, values, side) / side**2
+    return means
 
 
 def _detail(grey: Array) -> Array:

@@ -75,7 +75,8 @@ def _log_model(client: MlflowClient, bundle: Bundle, run_id: str) -> LoggedModel
 
 
 def _outputs(client: MlflowClient, run_id: str) -> list[str]:
-    return [output.model_id for output in client.get_run(run_id).outputs.model_outputs]
+    outputs = client.get_run(run_id).outputs
+    return [output.model_id for output in outputs.model_outputs] if outputs else []
 
 
 def _registered(client: MlflowClient, name: str) -> RegisteredModel | None:
