@@ -16,7 +16,8 @@ Vector = NDArray[np.float32]
 
 # These only pick among their input's values, so their output keeps its steps.
 _PICKING = ("MaxPool", "Resize")
-_READING_INTEGERS = ("Conv", "Add", "AveragePool", *_PICKING)
+# Not the pooling of embeddings, whose faint channels would round to 0 and look like drift.
+_READING_INTEGERS = ("Conv", "Add", *_PICKING)
 _MEASURES = ("ReduceMin", "ReduceMax", "ReduceMean")
 
 
