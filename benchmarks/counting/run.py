@@ -6,7 +6,6 @@ python benchmarks/counting/run.py FOLDER [--only scene photos latency]
 import argparse
 import json
 import os
-import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +27,11 @@ def count(model, images, *options):
     return timing, json.loads(timing.printed)
 
 
+def median_count(model, images):
+    """A command of a few seconds varies by a tenth from run to run."""
+    return sorted((count(model, images) for _ in range(3)), key=lambda run: run[0].seconds)[1]
+
+
 def megapixels(path):
     with rasterio.open(path) as raster:
         return raster.width * raster.height / 1e6
@@ -35,8 +39,8 @@ def megapixels(path):
 
 def scene(folder):
     model, size = folder / "detector", megapixels(folder / "scene.tif")
-    start_up_s = min(count(model, folder / "tile.tif")[0].seconds for _ in range(2))
-    ours, summary = count(model, folder / "scene.tif")
+    start_up_s = median_count(model, folder / "tile.tif")[0].seconds
+    ours, summary = median_count(model, folder / "scene.tif")
     rate = size / ours.seconds
     print(f"A scene of {size:.0f} Mpx")
     print(f"  {summary['runtime']}: {rate:.2f} Mpx/s, {summary['total']:,.0f} points ({ours})")
@@ -48,9 +52,13 @@ def scene(folder):
     steady = size / (ours.seconds - start_up_s)
     print(f"  Bare network: {bare:.2f} Mpx/s; ours is {steady / bare:.0%} of it, start-up aside")
 
-    peer = timed(PEERS_PYTHON, PEERS / "deepforest_tile.py", folder / "rgb.tif")
-    theirs = megapixels(folder / "rgb.tif") / peer.last_number
-    print(f"  DeepForest: {theirs:.3f} Mpx/s without its start-up; ours is {rate / theirs:.1f}×")
+    for name, which in {"scene": "the same scene", "fitting": "one that its patches fit"}.items():
+        peer = timed(PEERS_PYTHON, PEERS / "deepforest_tile.py", rgb := folder / f"{name}-rgb.tif")
+        theirs = megapixels(rgb) / peer.last_number
+        print(
+            f"  DeepForest, on {which}: {theirs:.3f} Mpx/s without its start-up ({peer}); "
+            f"ours is {rate / theirs:.1f}×"
+        )
 
     script = PEERS / "plain_pytorch.py"
     plain = timed(sys.executable, script, model, folder / "scene.tif", folder / "plain.csv")
@@ -75,8 +83,7 @@ def photos(folder):
 def latency(folder):
     print("One JPEG of 20 Mpx, the median of three")
     for how, model in {"From a folder": folder / "regressor-int8", "By name": "seals"}.items():
-        seconds = [count(model, folder / "photos/000.jpg")[0].seconds for _ in range(3)]
-        print(f"  {how}: {statistics.median(seconds):.2f} s")
+        print(f"  {how}: {median_count(model, folder / 'photos/000.jpg')[0].seconds:.2f} s")
 
 
 def main():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from wildtally.imagery.geometry import Window
 
@@ -39,16 +40,25 @@ class Tiling:
         if target.is_empty:
             return []
         grid = self.enclosing(target)
-        return list(grid.tiles(self._side(grid.width), self._side(grid.height)))
+        return [
+            Window(left, top, right - left, bottom - top)
+            for top, bottom in self._spans(grid.row, grid.bottom)
+            for left, right in self._spans(grid.col, grid.right)
+        ]
 
     def cells(self, window: Window) -> Window:
         """The cells of the map that a window with an aligned corner touches."""
         lengths = (window.col, window.row, window.width, window.height)
         return Window(*(math.ceil(length / self.output_stride) for length in lengths))
 
-    def _side(self, length_px: int) -> int:
-        # Cutting what is no larger than a window with its context would only add work.
-        if length_px <= self.window_px + 2 * self.context_px:
-            return length_px
-        # Equal windows keep the lanes equally busy.
-        return self.aligned(length_px / math.ceil(length_px / self.aligned(self.window_px)))
+    def _spans(self, start: int, stop: int) -> list[tuple[int, int]]:
+        """The two at the ends are longer by the context that an image's edge saves them. So the
+        network's inputs are alike, and its memory is laid out once.
+
+        >>> Tiling(64, margin_px=12, alignment_px=16, output_stride=2, peak_radius=2)._spans(0, 224)
+        [(0, 80), (80, 144), (144, 224)]
+        """
+        inner_px = max(stop - start - 2 * self.context_px, 1)
+        n = math.ceil(inner_px / self.aligned(self.window_px))
+        cuts = (start + self.context_px + k * self.aligned(inner_px / n) for k in range(1, n))
+        return list(pairwise([start, *cuts, stop]))
