@@ -1,6 +1,6 @@
 """The image table, from a file, a folder or a glob."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 import pandas as pd
@@ -37,8 +37,33 @@ _VERIFIED = {
 
 def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
     """A row for each image, with absolute paths, and `origin` to say where it was named."""
+    if unknown := set(columns or {}) - set(COLUMNS):
+        raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(COLUMNS)}")
+    if not is_table(source):
+        return list_files([source])
     forget()
-    table = _read(source, columns or {})
+    table = _read_image_table(place(source), columns or {})
+    if table.rows.empty:
+        raise WildtallyError(f"there are no images in {source}")
+    return _tidied(table).assign(origin=[f"{table.path}, row {row}" for row in table.rows.index])
+
+
+def list_files(sources: Sequence[str]) -> pd.DataFrame:
+    """The same for files, folders and globs, of which a shell may hand over thousands."""
+    forget()
+    found = []
+    for source in sources:
+        if not (images := without_ours(find_images(source))):
+            raise WildtallyError(f"there are no images in {source}")
+        found += [{**names, "image": str(path.absolute())} for path, names in images]
+    return _tidied(Table(place(sources[0]), pd.DataFrame(found).fillna(""))).assign(origin="")
+
+
+def is_table(source: str) -> bool:
+    return source.lower().endswith(TABLE_SUFFIXES)
+
+
+def _tidied(table: Table) -> pd.DataFrame:
     listed = table.rows.reindex(columns=COLUMNS, fill_value="").astype("str")
     refuse = Table(table.path, listed).refuse
     refuse("image", listed["image"] == "", "is blank")
@@ -51,8 +76,6 @@ def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.Dat
         listed[column] = [text and resolve(text, table.path.parent) for text in paths]
     for column in _TEXT_COLUMNS:
         listed[column] = tidy_names(listed[column])
-    is_table = source.lower().endswith(TABLE_SUFFIXES)
-    listed["origin"] = [f"{table.path}, row {row}" if is_table else "" for row in listed.index]
     return listed
 
 
@@ -64,20 +87,6 @@ def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
         split=_choice(table, "split", SPLIT_NAMES, "should be train, val, test or blank"),
         verified=_choice(table, "verified", _VERIFIED, "should be true or false").astype(bool),
     ).reset_index(drop=True)
-
-
-def _read(source: str, columns: Mapping[str, str]) -> Table:
-    if unknown := set(columns) - set(COLUMNS):
-        raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(COLUMNS)}")
-    if source.lower().endswith(TABLE_SUFFIXES):
-        table = _read_image_table(place(source), columns)
-    else:
-        images = without_ours(find_images(source))
-        found = [{**names, "image": str(path.absolute())} for path, names in images]
-        table = Table(place(source), pd.DataFrame(found))
-    if table.rows.empty:
-        raise WildtallyError(f"there are no images in {source}")
-    return table
 
 
 def _read_image_table(path: Place, columns: Mapping[str, str]) -> Table:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 30_000_000
 _HEADER_SEARCH_ROWS = 30
+# A write costs as much as some hundreds of rows, so smaller parts are gathered.
+_WORTH_A_WRITE = 500
 
 
 class ColumnError(WildtallyError):
@@ -168,6 +170,7 @@ def column_writer(
     path: Place, names: Sequence[str]
 ) -> Iterator[Callable[[Sequence[NDArray[Any]]], None]]:
     """For millions of rows under plain names. They come as columns, of numbers or of objects."""
+    import numpy as np
     import pyarrow as pa
     import pyarrow.csv
 
@@ -177,12 +180,23 @@ def column_writer(
         coded = pa.array(column, pa.string()).dictionary_encode()
         return pa.array(map(_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
-    options = pyarrow.csv.WriteOptions(include_header=False)
+    def flush() -> None:
+        columns = [cells(np.concatenate(parts)) for parts in zip(*waiting, strict=True)]
+        options = pyarrow.csv.WriteOptions(include_header=False)
+        pyarrow.csv.write_csv(pa.table(columns, list(names)), file, options)
+        waiting.clear()
+
+    def write(columns: Sequence[NDArray[Any]]) -> None:
+        waiting.append(columns)
+        if max(len(waiting), len(columns[0])) >= _WORTH_A_WRITE:
+            flush()
+
+    waiting: list[Sequence[NDArray[Any]]] = []
     with whole(path) as draft, draft.open("wb") as file:
         file.write(f"{','.join(names)}\n".encode())
-        yield lambda columns: pyarrow.csv.write_csv(
-            pa.table(list(map(cells, columns)), list(names)), file, options
-        )
+        yield write
+        if waiting:
+            flush()
 
 
 def write_table(path: Place, frame: pd.DataFrame) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 
 import yaml
 
-from wildtally.datasets.catalog import PATH_COLUMNS, TABLE_SUFFIXES, list_images
+from wildtally.datasets.catalog import PATH_COLUMNS, is_table, list_images
 from wildtally.datasets.recounts import RECOUNTS
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.kubeflow.cluster.uploading import is_local, upload_data
@@ -88,7 +88,7 @@ def _refuse_what_changes(pipeline: str, study: Study, *, scheduled: bool) -> Non
 
 def _named_by(source: str, study: Study) -> Iterable[str]:
     yield source
-    if source.lower().endswith(TABLE_SUFFIXES):
+    if is_table(source):
         table = list_images(source, study.columns if source == study.images else {})
         yield from table[list(PATH_COLUMNS)].stack()
 

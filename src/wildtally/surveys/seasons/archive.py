@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from wildtally.datasets.catalog import TABLE_SUFFIXES, list_images
+from wildtally.datasets.catalog import is_table, list_images
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.wording import named
 from wildtally.labels.marks import PLACE_COLUMNS
@@ -37,14 +37,14 @@ def list_surveys(study: Study, *, season: str = "") -> dict[Place, pd.DataFrame]
     """The image table of each survey of every season. `season` must be among them."""
     if not (source := study.surveys):
         raise WildtallyError(f"the study does not say what to count: add a line like {_EXAMPLE}")
-    is_table = source.lower().endswith(TABLE_SUFFIXES)
-    if unknown := set(re.findall(r"\{(\w+)\}", "" if is_table else source)) - {*PLACE_COLUMNS}:
+    in_table = is_table(source)
+    if unknown := set(re.findall(r"\{(\w+)\}", "" if in_table else source)) - {*PLACE_COLUMNS}:
         raise WildtallyError(
             f"`surveys` has {{{min(unknown)}}}: it takes {{season}}, {{site}} and {{survey}}, "
             "and * for anything else"
         )
     images = list_images(source, study.columns if source == study.images else {})
-    _require_places(images, is_table=is_table)
+    _require_places(images, in_table=in_table)
     if season and season not in set(images["season"]):
         known = ", ".join(sorted(set(images["season"]), key=natural))
         raise WildtallyError(f"there is no season {season!r} in {source}; it has {known}")
@@ -55,11 +55,11 @@ def list_surveys(study: Study, *, season: str = "") -> dict[Place, pd.DataFrame]
     return dict(sorted(surveys.items(), key=lambda item: [*map(natural, item[0])]))
 
 
-def _require_places(images: pd.DataFrame, *, is_table: bool) -> None:
+def _require_places(images: pd.DataFrame, *, in_table: bool) -> None:
     """Refuse whatever would add repeat surveys together, or take part of one for the whole."""
     if len(undated := images[images["season"] == ""]):
         first = undated.iloc[0]
-        cure = "fill in the table's `season`" if is_table else f"name it, as in {_EXAMPLE}"
+        cure = "fill in the table's `season`" if in_table else f"name it, as in {_EXAMPLE}"
         raise WildtallyError(f"{first['origin'] or first['image']} has no season: {cure}")
     if len(unplaced := images[images["site"] == ""]) not in (0, len(images)):
         raise WildtallyError(f"{unplaced['origin'].iloc[0]} has no site, though other rows do")
@@ -71,7 +71,7 @@ def _require_places(images: pd.DataFrame, *, is_table: bool) -> None:
                 f"in {season} do"
             )
         folders = sorted({dirname(image) for image in unnamed["image"]})
-        if len(folders) > 1 and not is_table:
+        if len(folders) > 1 and not in_table:
             raise WildtallyError(
                 f"{folders[0]} and {folders[1]} would be added up as one survey. If they are sites "
                 f"or repeat surveys, say so, as in {_EXAMPLE}. If they are parts of one survey, "
