@@ -17,7 +17,7 @@ def seals(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 1)
     monkeypatch.setattr(precision, "_FEWEST_GROUPS", 2)
     monkeypatch.setattr(precision, "_TOTAL_TOLERANCE", 0.03)
-    monkeypatch.setattr(precision, "_DRIFT_TOLERANCE", 0.25)
+    monkeypatch.setattr(precision, "_DRIFT_TOLERANCE", 0.1)
     monkeypatch.setattr(type(task), "error_tolerance", lambda *_: 0.2)
     return task, Bundle.load(shutil.copytree(bundle.folder, tmp_path / "model"))
 

@@ -23,7 +23,6 @@ import os, signal, sys
 from pathlib import Path
 from wildtally.surveys.counts import counting
 from wildtally.surveys.seasons.shards import count_shard
-from wildtally.surveys.seasons.shelf import Shelf
 
 rows, count_row = [], counting.count_row
 def fatal(*arguments):
