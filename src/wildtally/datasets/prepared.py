@@ -12,10 +12,11 @@ from wildtally.imagery.image import Pixels
 from wildtally.imagery.scaling import Scaling
 from wildtally.progress import track
 from wildtally.storage.cache import cached
-from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.digests import digest_of
 from wildtally.storage.fetching import fetched_ahead
 from wildtally.storage.files import read_json, write_json
 from wildtally.storage.threads import map_ahead
+from wildtally.versions import DATA_VERSION, FIT_VERSION
 
 _VALID, _SCORED = 1, 2
 _CHIPS_FOR_SCALING = 200
@@ -86,5 +87,4 @@ def prepare_chips(
                     dtype = chip.pixels.values.dtype.name
         write_json(folder / "index.json", {"dtype": dtype, "shapes": shapes})
 
-    code = code_digest("imagery", "datasets", "inference", "tasks")
-    return PreparedChips(cached("pixels", digest_of(identity, code), write))
+    return PreparedChips(cached("pixels", digest_of(identity, DATA_VERSION, FIT_VERSION), write))

@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from wildtally.imagery.companions import with_companions
-from wildtally.storage.digests import DigestMemo, code_digest, digest_of
+from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.listings import is_file
 from wildtally.storage.places import in_s3, place
+from wildtally.versions import DATA_VERSION
 
 T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -49,5 +50,5 @@ class Question(Generic[T]):
         return {
             "paths": [str(file) for path in self.paths for file in with_companions(place(path))],
             "settings": self.topic,
-            "version": digest_of(self.given, code_digest("imagery", "labels", "datasets")),
+            "version": digest_of(self.given, DATA_VERSION),
         }

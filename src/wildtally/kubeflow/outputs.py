@@ -1,6 +1,11 @@
 """What a pipeline leaves in the user's folder, and where its compiled definition lies."""
 
 from pathlib import Path
+from typing import Any
+
+from wildtally.storage.files import read_json
+from wildtally.storage.outputs import METRICS, REPORT
+from wildtally.storage.places import Place
 
 MODEL = "model"
 REFINEMENT = "refinement.json"
@@ -10,3 +15,10 @@ WAIT = "wait"
 
 def compiled(pipeline: str) -> Path:
     return Path(__file__).parent / "compiled" / f"{pipeline}.yaml"
+
+
+def read_results(pipeline: str, folder: Place) -> dict[str, Any]:
+    standing: dict[str, Any] = read_json(folder / REFINEMENT) if pipeline == "refine" else {}
+    if standing and not standing["trained"]:
+        return standing
+    return {**read_json(folder / METRICS), **standing, "report": str(folder / REPORT)}

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from wildtally.kubeflow.cluster.address import Cluster
-from wildtally.kubeflow.outputs import REFINEMENT
+from wildtally.kubeflow.outputs import read_results
 from wildtally.kubeflow.supervising import run_locally
-from wildtally.storage.files import read_json
-from wildtally.storage.outputs import METRICS, REPORT, results_of
+from wildtally.storage.outputs import results_of
 from wildtally.storage.places import Place, place
 from wildtally.study.loading import load_study
 
@@ -84,10 +83,3 @@ def run_study(
     }
     run_locally(pipeline, {**arguments, **more})
     return read_results(pipeline, folder)
-
-
-def read_results(pipeline: str, folder: Place) -> dict[str, Any]:
-    standing: dict[str, Any] = read_json(folder / REFINEMENT) if pipeline == "refine" else {}
-    if standing and not standing["trained"]:
-        return standing
-    return {**read_json(folder / METRICS), **standing, "report": str(folder / REPORT)}

@@ -12,10 +12,11 @@ from wildtally.progress import note
 from wildtally.steps.failing import failing, step
 from wildtally.steps.opening import require_shared_database, require_shared_services
 from wildtally.steps.publishing import output_folder, publishing
-from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.digests import digest_of
+from wildtally.storage.outputs import VALIDATION_REPORT
 from wildtally.study.loading import load_study
-from wildtally.surveys.validating import VALIDATION_REPORT
 from wildtally.tracking.resuming import resume_or_start
+from wildtally.versions import VERSIONS
 
 
 def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dataset: Path) -> str:
@@ -31,7 +32,7 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
             require_shared_database()
         settings, validation = study.model_dump(mode="json"), validate_study(study)
         found = validation.dataset
-        identity = digest_of(pipeline, settings, found and found.digest, code_digest())
+        identity = digest_of(pipeline, settings, found and found.digest, VERSIONS)
         with failing(resume_or_start(study.name, pipeline=pipeline, identity=identity)) as run:
             run.log_params(settings)
             with publishing(run, folder) as draft:

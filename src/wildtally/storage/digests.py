@@ -1,13 +1,11 @@
-"""Identity is content: digests of values, files and our own code."""
+"""Identity is content: digests of values and of files."""
 
-import functools
 import hashlib
 import json
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Self
 
 from wildtally.errors import StoreError
@@ -40,14 +38,6 @@ def file_digest(path: Place) -> str:
         return digest.hexdigest()[:DIGEST_LENGTH]
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
-
-
-@functools.cache
-def code_digest(*folders: str) -> str:
-    """The source of the whole library, or of some of its folders."""
-    root = Path(__file__).parents[1]
-    sources = [path for folder in folders or [""] for path in (root / folder).rglob("*.py")]
-    return digest_of([file_digest(path) for path in sorted(sources)])
 
 
 class DigestMemo:

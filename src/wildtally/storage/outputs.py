@@ -7,6 +7,7 @@ from wildtally.storage.places import Place, place
 METRICS = "metrics.json"
 REPORT = "report.html"
 DEMO = Path("demo")
+VALIDATION_REPORT = "validation.html"
 
 
 def results_of(

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wildtally.datasets.validation import validate_study
-from wildtally.evaluation.findings import validation_report
-from wildtally.storage.outputs import results_of
+from wildtally.storage.outputs import VALIDATION_REPORT, results_of
 from wildtally.storage.places import Place
 from wildtally.study.loading import load_study
-
-VALIDATION_REPORT = "validation.html"
 
 
 def validate(
     study: str | Place, *, out: str | Place | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Check a study's images and labels, and write `out`/validation.html."""
+    from wildtally.datasets.validation import validate_study
+    from wildtally.evaluation.findings import validation_report
+
     loaded = load_study(study, overrides)
     validation = validate_study(loaded)
     report = results_of("train", loaded.name, out) / VALIDATION_REPORT

@@ -10,10 +10,11 @@ from wildtally.evaluation.assessment import Assessment
 from wildtally.inference.runtimes import choose_runtime
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
-from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
 from wildtally.storage.keeping import kept
 from wildtally.tasks.choosing import task_for
+from wildtally.versions import VERSIONS
 
 _ASSESSMENT, _OUTCOMES = "assessment.json", "outcomes.parquet"
 
@@ -23,7 +24,7 @@ def assess_once(data: SplitData, bundle: Bundle) -> tuple[Assessment, pd.DataFra
     # The results name the images, so here their paths matter as well as their contents.
     named = frame_digest(data.table[["image", "weight"]])
     model = [bundle.digest(), *choose_runtime(bundle)]
-    digest = digest_of(model, data.digest, named, settings, code_digest())
+    digest = digest_of(model, data.digest, named, settings, VERSIONS)
     assessed = False
 
     def assess(folder: Path) -> None:

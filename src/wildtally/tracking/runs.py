@@ -13,12 +13,12 @@ from mlflow.entities import Metric, Param
 from wildtally import __version__
 from wildtally.errors import WildtallyError
 from wildtally.progress import Event, emit
-from wildtally.storage.digests import code_digest
 from wildtally.storage.leases import shared_lease
 from wildtally.storage.workspace import workspace
 from wildtally.tracking.connection import connect, is_local
 from wildtally.tracking.links import kubeflow_tags
 from wildtally.tracking.patience import REQUEST_TAG, made_by, once
+from wildtally.versions import VERSIONS
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Run:
         tags = {
             "wildtally.pipeline": pipeline,
             "wildtally.version": __version__,
-            "wildtally.code": code_digest(),
+            "wildtally.code": ", ".join(f"{name} {number}" for name, number in VERSIONS.items()),
             **kubeflow_tags(),
         }
         with connect() as client:

@@ -9,7 +9,7 @@ import pandas as pd
 from wildtally.datasets.samples import SplitData
 from wildtally.models.bundle import Bundle, Provenance
 from wildtally.progress import note
-from wildtally.storage.digests import code_digest, digest_of
+from wildtally.storage.digests import digest_of
 from wildtally.storage.keeping import kept
 from wildtally.storage.places import Place
 from wildtally.storage.tables import write_table
@@ -18,12 +18,12 @@ from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.continuing import for_fine_tuning
 from wildtally.training.nodes import Nodes
 from wildtally.training.profiling import save_drift_profile
+from wildtally.versions import DATA_VERSION, FIT_VERSION
 
 HISTORY = "history.csv"
 # Where the files lie is in no digest, and the gate's settings do not shape a model.
 _NOT_SHAPING = {"name", "images", "columns", "labels", "gate", "crossval", "refinement"}
 _NOT_SHAPING |= {"surveys", "season"}
-_SHAPING_CODE = ("imagery", "labels", "datasets", "models", "inference", "tasks", "training")
 
 
 def train_bundle(
@@ -54,7 +54,7 @@ def train_bundle(
 
 def fit_digest(data: SplitData, start: Bundle | None = None) -> str:
     settings = data.dataset.study.model_dump(mode="json", exclude=_NOT_SHAPING)
-    return digest_of(data.digest, settings, start and start.digest(), code_digest(*_SHAPING_CODE))
+    return digest_of(data.digest, settings, start and start.digest(), DATA_VERSION, FIT_VERSION)
 
 
 def read_history(bundle: Bundle) -> pd.DataFrame:

@@ -8,8 +8,7 @@ from typing import Self
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.kubeflow.cluster.api import Json
 from wildtally.kubeflow.cluster.packing import Packed
-from wildtally.kubeflow.outputs import REFINEMENT
-from wildtally.kubeflow.workflows import read_results
+from wildtally.kubeflow.outputs import REFINEMENT, read_results
 from wildtally.storage.outputs import METRICS, results_of
 from wildtally.storage.places import S3Path, Stat
 from wildtally.storage.workspace import store

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.evaluation.wording import counted
 from wildtally.inference.drift import FLAGGED_BY_CHANCE
-from wildtally.storage.digests import DigestMemo, code_digest
+from wildtally.storage.digests import DigestMemo
 from wildtally.storage.files import to_json
 from wildtally.storage.listings import is_file
 from wildtally.storage.places import Place
@@ -21,6 +21,7 @@ from wildtally.surveys.counts.copies import copies_text
 from wildtally.surveys.seasons.plan import FixedModel, Plan, Survey
 from wildtally.surveys.seasons.shelf import Shelf
 from wildtally.surveys.seasons.totals import GROUND, PHOTOS, Total
+from wildtally.versions import STATISTICS_VERSION
 
 # Some ordinary images are flagged too, so a survey has drifted only if that many are unlikely.
 _UNLIKELY = 0.05
@@ -110,6 +111,6 @@ def _estimate(folder: Place, audit: Place, memo: DigestMemo) -> Any:
             [str(file) for file in files if is_file(file)],
             lambda: to_json(finished_estimate(folder, audit=audit)),
             settings="estimate",
-            version=code_digest("surveys"),
+            version=str(STATISTICS_VERSION),
         )
     )

@@ -12,7 +12,7 @@ from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
 from wildtally.study.season import Combine
 from wildtally.surveys.seasons.archive import Place
-from wildtally.surveys.seasons.counting_code import counting_digest
+from wildtally.versions import COUNT_VERSION
 
 PLAN = "plan.json"
 
@@ -33,7 +33,7 @@ class FixedModel(BaseModel):
             digest=(digest := bundle.digest()),
             data_digest=bundle.card.data_digest,
             classes=bundle.card.classes,
-            key=digest_of(digest, counting_digest(), *only_fp32),
+            key=digest_of(digest, COUNT_VERSION, *only_fp32),
         )
 
 
