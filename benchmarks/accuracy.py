@@ -17,13 +17,12 @@ from pathlib import Path
 import pandas as pd
 from hard_surveys import MAKERS, write_survey
 
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.storage.files import read_json, write_json
 from wildtally.study.loading import load_study
-from wildtally.tasks.choosing import task_for
-from wildtally.training.bundling import read_history, train_bundle
+from wildtally.tasks.registry import task_for
+from wildtally.training.train import read_history, train_bundle
 
 TARGETS = {
     "seals-counts": "MAE ≤ 0.90, total within 3%",

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from wildtally.surveys.audits.estimator import Estimator
-from wildtally.surveys.audits.sampling import draw, sizes_for
+from wildtally.recounts.estimator import Estimator, draw, sizes_for
 
 DATA = Path(os.environ.get("WILDTALLY_REFERENCE", Path(__file__).parents[2] / "shared")) / "data"
 PAPER = DATA / "seal-otolith-counts"

@@ -15,8 +15,8 @@ import pandas as pd
 import rasterio
 from scipy import ndimage
 
+from wildtally.imagery.files import open_image
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
 from wildtally.inference.counter import Target
 from wildtally.inference.drift import SIGNS, judge_image
 from wildtally.inference.loading import load_counter
@@ -80,7 +80,7 @@ def cost(bundle, paths):
 
     from wildtally.inference.runtimes import OpenVinoRuntime
     from wildtally.models.bundle import GRAPH
-    from wildtally.models.weights import NETWORKS
+    from wildtally.models.export import NETWORKS
 
     with TemporaryDirectory() as folder:
         bare = Bundle(Path(folder), bundle.card)

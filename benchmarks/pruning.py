@@ -14,21 +14,18 @@ import numpy as np
 import optuna
 import pandas as pd
 
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.progress import listening
 from wildtally.storage.workspace import HOME_VARIABLE
 from wildtally.study.loading import load_study
-from wildtally.tasks.choosing import task_for
+from wildtally.tasks.registry import task_for
 from wildtally.tracking.runs import Run
-from wildtally.training.search.board import open_board
-from wildtally.training.search.planning import plan_of
-from wildtally.training.search.pruning import WHOLE, build_pruner, falls_behind
-from wildtally.training.search.records import ranked
+from wildtally.training.search.objective import Trainer
+from wildtally.training.search.plan import plan_of
+from wildtally.training.search.queue import open_queue, work
 from wildtally.training.search.space import describe
-from wildtally.training.search.trials import Trainer
-from wildtally.training.search.working import work
+from wildtally.training.search.trials import WHOLE, build_pruner, falls_behind, ranked
 
 IMAGES = {"train": 192, "val": 96}
 REDUCED = [
@@ -54,13 +51,13 @@ def search(data, *, prune, same_as=()):
     plan = plan_of(data)
     plan = replace(plan, name=str(prune), search=plan.search.model_copy(update={"prune": prune}))
     parent = Run.start("pruning", pipeline="benchmark")
-    with open_board(plan, create=True) as board, listening(lambda _: None):
+    with open_queue(plan, create=True) as queue, listening(lambda _: None):
         for record in same_as:
-            board.enqueue(record.number, record.params)
+            queue.enqueue(record.number, record.params)
         began, began_cpu = time.perf_counter(), time.process_time()
-        work(board, parent, Trainer(data))
+        work(queue, parent, Trainer(data))
         wall_s, cpu_s = time.perf_counter() - began, time.process_time() - began_cpu
-        records, curves = board.records(), [it.intermediate_values for it in board.study.trials]
+        records, curves = queue.records(), [it.intermediate_values for it in queue.study.trials]
     print(f"\nprune={prune}")
     for it in records:
         settings = describe(plan.space.settings(it.params))
@@ -95,7 +92,7 @@ def main():
         os.environ.pop("MLFLOW_TRACKING_URI", None)
         data = reduced_data(arguments.study, arguments.overrides, folder)
         # Neither search is to pay for preparing the pixels.
-        task_for(data).lesson()
+        task_for(data).setup()
         records, curves, whole_s = search(data, prune=False)
         _, _, pruned_s = search(data, prune=True, same_as=records)
     print(f"\nPruning took {pruned_s / whole_s:.0%} of the CPU time.")

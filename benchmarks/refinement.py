@@ -16,16 +16,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wildtally.datasets.ledger import Ledger
 from wildtally.datasets.recounts import Recount, add_recounts
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.progress import listening
+from wildtally.recounts import selection
+from wildtally.recounts.selection import Drawing, Pool
 from wildtally.study.loading import load_study
-from wildtally.surveys.refinement import choosing
-from wildtally.surveys.refinement.drawing import Drawing
-from wildtally.surveys.refinement.pool import Pool
-from wildtally.tasks.choosing import task_for
-from wildtally.training.bundling import train_bundle
+from wildtally.tasks.registry import task_for
+from wildtally.training.train import train_bundle
 
 CLEAN_IMAGES, CLEAN_MOST_SEALS, VAL_IMAGES = 200, 10, 100
 OVERLAPPING_SHARE = 0.3
@@ -63,9 +61,9 @@ def compare(images, folder, seed, settings):
     yield {"model": "first", **figures}
 
     hardest = drawing.hardest(first, "")[0].requests
-    anyhow = choosing.shuffled(drawing.candidates("val", "test"), drawing.pool.study)
+    anyhow = selection.shuffled(drawing.candidates("val", "test"), drawing.pool.study)
     truth = images.set_index("image")["count"]
-    at_random = choosing.requests(anyhow[: len(hardest)], "start")
+    at_random = selection.requests(anyhow[: len(hardest)], "start")
     # More epochs help by themselves, so one arm is fine-tuned with no recounts at all.
     arms = {"no recounts": [], "random": at_random, "refine": hardest}
     for arm, requests in arms.items():

@@ -14,13 +14,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.progress import listening
 from wildtally.study.loading import load_study
-from wildtally.tasks.choosing import task_for
-from wildtally.training.fitting import fit
+from wildtally.tasks.registry import task_for
+from wildtally.training.module import fit
 
 PEER = Path(__file__).parent / "peers/fastai_train.py"
 PEERS_PYTHON = Path(__file__).parents[1] / ".peers/bin/python"
@@ -50,7 +49,7 @@ def paper_epochs(study):
     for stage in ("training.frozen_", "training."):
         settings += [f"{stage}epochs=1", f"{stage}learning_rate=0.003"]
     data, _ = split_dataset(validate_study(load_study(study, settings)).dataset, Ledger())
-    frozen, unfrozen = fit(task_for(data).lesson(), seed=0)
+    frozen, unfrozen = fit(task_for(data).setup(), seed=0)
     return {"frozen": frozen.seconds, "unfrozen": unfrozen.seconds}
 
 

@@ -9,13 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
 from wildtally.study.loading import load_study
-from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-from wildtally.tasks.choosing import task_for
-from wildtally.training.bundling import train_bundle
+from wildtally.tasks.registry import task_for
+from wildtally.training.train import train_bundle
 
 
 def trial(study, recipe, epochs):

@@ -15,7 +15,7 @@ def validate(
     """Open the MLflow run, whose id is returned, and check the images and labels."""
     from pathlib import Path
 
-    from wildtally.steps.opening import link_to_run
+    from wildtally.steps.lifecycle import link_to_run
     from wildtally.steps.validate import validate
 
     run_id = validate(study_uri, overrides, output_uri, pipeline, Path(dataset.path))

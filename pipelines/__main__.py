@@ -9,7 +9,7 @@ from pipelines.crossval import crossval
 from pipelines.refine import refine
 from pipelines.season import season
 from pipelines.train import train
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
 
 PIPELINES = {"train": train, "crossval": crossval, "refine": refine, "season": season}
 

@@ -11,14 +11,14 @@ from components.plan_gpus import plan_gpus
 from wildtally.inference.runtimes import PRECISION_VARIABLE
 from wildtally.kubeflow.pods import CLIENT_LABEL, GPU_RESOURCE, POD_FIELDS
 from wildtally.storage.workspace import STORE_VARIABLE
-from wildtally.tracking.variables import (
+from wildtally.tracking.environment import (
     CREDENTIALS,
     KUBEFLOW_RUN,
     KUBEFLOW_UI,
     MLFLOW_UI,
     TRACKING_URI,
 )
-from wildtally.training.search.databases import DATABASE_VARIABLE
+from wildtally.training.search.database import DATABASE_VARIABLE
 
 SECRET = _CONFIG_MAP = "wildtally"
 _SETTINGS = (

@@ -9,7 +9,7 @@ from components.register import register
 from components.split import split
 from components.validate import validate
 from pipelines.placing import SECRET, Placement
-from wildtally.kubeflow.outputs import WAIT
+from wildtally.kubeflow.pipelines import WAIT
 
 
 @dsl.pipeline(name="wildtally-refine")

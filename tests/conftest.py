@@ -27,12 +27,11 @@ def tiny_data(tmp_path_factory):
     Its networks start from random weights, so nothing is downloaded. Training writes to the
     workspace: set WILDTALLY_HOME first.
     """
-    from wildtally.datasets.ledger import Ledger
-    from wildtally.datasets.splitting import split_dataset
+    from wildtally.datasets.splits import Ledger, split_dataset
     from wildtally.datasets.validation import validate_study
+    from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+    from wildtally.onboarding.synthetic.seals import make_seal_survey
     from wildtally.study.loading import load_study
-    from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-    from wildtally.surveys.synthetic.seals import make_seal_survey
 
     folder = tmp_path_factory.mktemp("tiny")
     makers = {
@@ -71,8 +70,8 @@ def session_workspace(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_data, session_workspace):
     """`tiny_model("seals" or "albatrosses")` gives a task and a bundle that has learnt it."""
-    from wildtally.tasks.choosing import task_for
-    from wildtally.training.bundling import train_bundle
+    from wildtally.tasks.registry import task_for
+    from wildtally.training.train import train_bundle
 
     enough = {
         "seals": ["training.epochs=15"],

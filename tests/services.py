@@ -73,7 +73,7 @@ def s3_server():
 @pytest.fixture
 def s3(s3_server, monkeypatch):
     """An empty folder in S3, with the environment set to reach it."""
-    from wildtally.storage.places import S3Path
+    from wildtally.storage.paths import S3Path
 
     for name, value in s3_server.items():
         monkeypatch.setenv(name, value)

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from tests.services import free_port, missing
-from wildtally.models.encoders import build_encoder
+from wildtally.models.backbones import build_encoder
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.study.loading import load_study
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.connection import connect
+from wildtally.tracking.client import connect
 
 pytestmark = pytest.mark.pipeline
 

@@ -14,7 +14,7 @@ MODELS = Path(__file__).parents[2] / "tests/stored/format-1"
 
 def make_champion():
     from wildtally.models.bundle import Bundle
-    from wildtally.tracking.registering import register
+    from wildtally.tracking.registration import register
     from wildtally.tracking.runs import Run
 
     run, bundle = Run.start("champion", pipeline="train"), Bundle.load(MODELS / "regression")
@@ -29,7 +29,7 @@ def pyfunc(table):
     import mlflow.pyfunc
 
     from wildtally.datasets.catalog import list_images
-    from wildtally.tracking.connection import connect
+    from wildtally.tracking.client import connect
 
     with connect():
         model = mlflow.pyfunc.load_model("models:/champion@champion")
@@ -37,26 +37,26 @@ def pyfunc(table):
 
 
 def fill_in(counted):
-    from wildtally.storage.places import place
+    from wildtally.storage.paths import as_path
     from wildtally.storage.tables import read_table, write_table
 
-    sheet = place(counted) / "recount.csv"
+    sheet = as_path(counted) / "recount.csv"
     write_table(sheet, read_table(sheet, expected=["image"]).rows.assign(count=7))
 
 
 def write_large_files(folder):
     from wildtally.storage.files import whole
-    from wildtally.storage.places import place
+    from wildtally.storage.paths import as_path
 
     for number in range(50):
-        with whole(place(folder) / f"{number}.jpg") as draft:
+        with whole(as_path(folder) / f"{number}.jpg") as draft:
             draft.write_bytes(os.urandom(10_000_000))
 
 
 def digest_files(folder):
+    from wildtally.counting.duplicates import contents_of
     from wildtally.datasets.catalog import list_images
     from wildtally.storage.digests import DigestMemo
-    from wildtally.surveys.counts.contents import contents_of
 
     with DigestMemo() as memo:
         contents_of(list_images(folder), memo)

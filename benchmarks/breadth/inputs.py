@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.storage.files import whole
-from wildtally.storage.places import place
+from wildtally.storage.paths import as_path
 from wildtally.storage.s3 import CONCURRENCY, call
 from wildtally.storage.threads import map_ahead
-from wildtally.surveys.synthetic.seals import make_seal_survey
 
 SIDE_PX, TILE_PX, N_TILES = 64, 500, 11_000
 POINTS_AN_IMAGE = 100_000 / 11_000
@@ -102,4 +102,4 @@ if __name__ == "__main__":
     write(folder, "tiny")
     write(folder, name)
     for target in targets:
-        upload(folder / name, place(target))
+        upload(folder / name, as_path(target))

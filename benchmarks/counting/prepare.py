@@ -14,14 +14,19 @@ from pathlib import Path
 import torch
 from imagery import PHOTO_SIZE, write_photos, write_scene
 
-from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.scaling import Scaling
+from wildtally.imagery.image import ImageFiles, Scaling
 from wildtally.inference.counter import Target
-from wildtally.inference.ranging import write_int8_graph
-from wildtally.models.bundle import Bundle, Provenance
-from wildtally.models.card import Change, Imagery, PrecisionCheck, RegressionCard
-from wildtally.models.weights import NETWORKS, save_network
-from wildtally.tracking.registering import register
+from wildtally.inference.quantise import write_int8_graph
+from wildtally.models.bundle import (
+    Bundle,
+    Change,
+    Imagery,
+    PrecisionCheck,
+    Provenance,
+    RegressionCard,
+)
+from wildtally.models.export import NETWORKS, save_network
+from wildtally.tracking.registration import register
 from wildtally.tracking.registry import promote
 from wildtally.tracking.runs import Run
 

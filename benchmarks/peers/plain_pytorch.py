@@ -15,7 +15,7 @@ import torch
 from torch.nn.functional import max_pool2d
 
 from wildtally.models.bundle import Bundle
-from wildtally.models.weights import load_network
+from wildtally.models.export import load_network
 
 WINDOW_PX, MARGIN_PX = 1536, 144
 

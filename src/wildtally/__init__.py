@@ -8,24 +8,24 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wildtally.kubeflow.cluster.address import Cluster as Cluster
-    from wildtally.kubeflow.cluster.scheduling import list_schedules as list_schedules
-    from wildtally.kubeflow.cluster.scheduling import schedule as schedule
-    from wildtally.kubeflow.cluster.scheduling import unschedule as unschedule
-    from wildtally.kubeflow.cluster.syncing import sync as sync
-    from wildtally.kubeflow.demonstration import demo as demo
-    from wildtally.kubeflow.seasons import season as season
-    from wildtally.kubeflow.workflows import crossval as crossval
-    from wildtally.kubeflow.workflows import refine as refine
-    from wildtally.kubeflow.workflows import train as train
-    from wildtally.surveys.audits.estimating import audit_estimate as audit_estimate
-    from wildtally.surveys.audits.planning import audit_plan as audit_plan
-    from wildtally.surveys.counts.counting import count as count
-    from wildtally.surveys.drafts.drafting import init as init
-    from wildtally.surveys.exporting import export as export
-    from wildtally.surveys.observers import observers as observers
-    from wildtally.surveys.scoring import score as score
-    from wildtally.surveys.validating import validate as validate
+    from wildtally.api import crossval as crossval
+    from wildtally.api import refine as refine
+    from wildtally.api import season as season
+    from wildtally.api import train as train
+    from wildtally.api import validate as validate
+    from wildtally.counting.count import count as count
+    from wildtally.counting.export import export as export
+    from wildtally.counting.observers import observers as observers
+    from wildtally.counting.score import score as score
+    from wildtally.kubeflow.cluster import Cluster as Cluster
+    from wildtally.kubeflow.schedules import list_schedules as list_schedules
+    from wildtally.kubeflow.schedules import schedule as schedule
+    from wildtally.kubeflow.schedules import unschedule as unschedule
+    from wildtally.kubeflow.sync import sync as sync
+    from wildtally.onboarding.demo import demo as demo
+    from wildtally.onboarding.init import init as init
+    from wildtally.recounts.audit import audit_estimate as audit_estimate
+    from wildtally.recounts.audit import audit_plan as audit_plan
     from wildtally.tracking.registry import list_models as list_models
     from wildtally.tracking.registry import promote as promote
     from wildtally.tracking.registry import rollback as rollback
@@ -34,28 +34,28 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
-    "Cluster": "kubeflow.cluster.address",
-    "audit_estimate": "surveys.audits.estimating",
-    "audit_plan": "surveys.audits.planning",
-    "count": "surveys.counts.counting",
-    "crossval": "kubeflow.workflows",
-    "demo": "kubeflow.demonstration",
-    "export": "surveys.exporting",
-    "init": "surveys.drafts.drafting",
+    "Cluster": "kubeflow.cluster",
+    "audit_estimate": "recounts.audit",
+    "audit_plan": "recounts.audit",
+    "count": "counting.count",
+    "crossval": "api",
+    "demo": "onboarding.demo",
+    "export": "counting.export",
+    "init": "onboarding.init",
     "list_models": "tracking.registry",
-    "list_schedules": "kubeflow.cluster.scheduling",
-    "observers": "surveys.observers",
+    "list_schedules": "kubeflow.schedules",
+    "observers": "counting.observers",
     "promote": "tracking.registry",
-    "refine": "kubeflow.workflows",
+    "refine": "api",
     "rollback": "tracking.registry",
-    "schedule": "kubeflow.cluster.scheduling",
-    "score": "surveys.scoring",
-    "season": "kubeflow.seasons",
-    "sync": "kubeflow.cluster.syncing",
-    "train": "kubeflow.workflows",
+    "schedule": "kubeflow.schedules",
+    "score": "counting.score",
+    "season": "api",
+    "sync": "kubeflow.sync",
+    "train": "api",
     "ui": "tracking.server",
-    "unschedule": "kubeflow.cluster.scheduling",
-    "validate": "surveys.validating",
+    "unschedule": "kubeflow.schedules",
+    "validate": "api",
 }
 
 # Our libraries make no call that the user did not ask for, and draw no bars of their own.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from wildtally.cli.main import main
-from wildtally.surveys.synthetic.seals import make_seal_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import requests
 from infra.testcluster import images
 from tests.cluster.driver.manifests import RESTRICTED
 from tests.cluster.driver.running import run_pipeline, run_pod
-from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-from wildtally.surveys.synthetic.seals import make_seal_survey
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 
 _SETTINGS = """
 training: {epochs: 6}

@@ -7,11 +7,10 @@ import pytest
 import shapely
 
 from tests.imagery.rasters import HALF_METRE, noise, write_raster
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.samples import SplitData
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.dataset import SplitData
+from wildtally.datasets.splits import Ledger, split_dataset
+from wildtally.imagery.files import read_facts
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import read_facts
 
 RADIUS_M = 2
 

@@ -3,11 +3,11 @@
 import numpy as np
 import PIL.Image
 
+from wildtally.counting.folder import Counted
 from wildtally.datasets.catalog import list_images
 from wildtally.datasets.inspection import inspect_images
-from wildtally.imagery.geometry import Window
-from wildtally.surveys.audits.units import Unit
-from wildtally.surveys.counts.counted import Counted
+from wildtally.imagery.geo import Window
+from wildtally.recounts.units import Unit
 
 
 def test_a_picture_and_its_tiles_keep_the_names_that_are_stored(tmp_path):

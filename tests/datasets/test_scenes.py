@@ -8,7 +8,7 @@ from pyproj import Geod, Transformer
 
 from tests.imagery.rasters import UTM, write_raster
 from wildtally.imagery import raster
-from wildtally.imagery.strips import SpooledStrips
+from wildtally.imagery.raster import SpooledStrips
 
 ANIMAL = (12.5, 30.5)
 SCENES = {

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wildtally.evaluation.counts import count_metrics
+from wildtally.evaluation.metrics import count_metrics
 
 SEALS = "Labels_and_predictions_Seal_test_set.csv"
 OTOLITHS = "Labels_and_predictions_Otolith_test_set.csv"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wildtally.evaluation.points import best_threshold, point_metrics
+from wildtally.evaluation.metrics import best_threshold, point_metrics
 
 DETECTIONS = st.lists(st.tuples(st.booleans(), st.integers(1, 20)), min_size=1).map(
     lambda rows: (np.array(rows)[:, 0] > 0, np.array(rows)[:, 1] / 20)

@@ -4,8 +4,8 @@ import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp
 
+from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Pixels
-from wildtally.imagery.opening import open_image
 
 UTM = "EPSG:32721"
 HALF_METRE = (0.5, 0, 500_000, 0, -0.5, 4_000_000)

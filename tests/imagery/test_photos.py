@@ -10,11 +10,10 @@ import pytest
 from tests.imagery.rasters import UTM, noise, read_all, write_raster
 from wildtally.errors import ImageError
 from wildtally.imagery import photo
-from wildtally.imagery.companions import with_companions
-from wildtally.imagery.discovery import find_images
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.files import open_image, with_companions
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
+from wildtally.imagery.inventory import find_images
 
 RGB = ("red", "green", "blue")
 
@@ -128,9 +127,9 @@ def test_counting_photos_loads_no_gis_library(tmp_path):
     files = saved(tmp_path / "a.jpg", noise(10, 10, 3))
     script = f"""
 import sys
-import wildtally.inference.streaming, wildtally.imagery.discovery
+import wildtally.inference.scanner, wildtally.imagery.inventory
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
+from wildtally.imagery.files import open_image
 image = open_image({files!r})
 image.read(image.facts.extent)
 assert not {{"rasterio", "shapely", "pyproj", "pyogrio", "pandas"}} & set(sys.modules)

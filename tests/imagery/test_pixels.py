@@ -10,13 +10,11 @@ from hypothesis import strategies as st
 from tests.imagery.rasters import ArrayImage, noise, read_all, write_raster
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery import image as image_module
-from wildtally.imagery.areas import area_mask, read_area
-from wildtally.imagery.geometry import Window
-from wildtally.imagery.georeferencing import reproject
-from wildtally.imagery.image import Pixels
+from wildtally.imagery.bands import is_water
+from wildtally.imagery.geo import Window, reproject
+from wildtally.imagery.image import Pixels, Scaling
+from wildtally.imagery.masks import area_mask, read_area
 from wildtally.imagery.preview import to_rgb
-from wildtally.imagery.scaling import Scaling
-from wildtally.imagery.water import is_water
 
 sizes = st.integers(1, 90)
 

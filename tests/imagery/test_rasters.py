@@ -5,10 +5,10 @@ import rasterio.shutil
 
 from tests.imagery.rasters import ArrayImage, noise, read_all, write_raster
 from wildtally.errors import ImageError
-from wildtally.imagery import gdal, strips
-from wildtally.imagery.geometry import Window
+from wildtally.imagery import gdal, raster
+from wildtally.imagery.files import open_image
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
 from wildtally.imagery.raster import open_raster
 
 RGB = ("red", "green", "blue")
@@ -189,17 +189,17 @@ def test_wide_strips_are_spooled_and_tiles_are_not(tmp_path, monkeypatch):
     for tiled in (False, True):
         path = write_raster(tmp_path / "a.tif", values, tiled=tiled, compress="deflate")
         with open_raster(path, expected_bands=2)[0] as image:
-            assert isinstance(image, strips.SpooledStrips) != tiled
+            assert isinstance(image, raster.SpooledStrips) != tiled
             pixels = image.read(Window(2500, 3, 99, 9))
         np.testing.assert_array_equal(pixels.values, values[3:12, 2500:2599])
 
 
 def test_a_sweep_decodes_each_strip_once_though_the_spool_is_capped(monkeypatch):
-    monkeypatch.setattr(strips, "_SLAB_BYTES", 1)
-    monkeypatch.setattr(strips, "MAX_SPOOL_BYTES", 100 * 7 * 32)
+    monkeypatch.setattr(raster, "_SLAB_BYTES", 1)
+    monkeypatch.setattr(raster, "MAX_SPOOL_BYTES", 100 * 7 * 32)
     values = noise(203, 100, 3, "uint16")
     source, reference = (ArrayImage(values, values[..., 0] > 20) for _ in range(2))
-    with strips.SpooledStrips(source, strip_rows=4) as image:
+    with raster.SpooledStrips(source, strip_rows=4) as image:
         for core in image.facts.extent.tiles(16, 16):
             got, expected = image.read(core.grown(3)), reference.read(core.grown(3))
             np.testing.assert_array_equal(got.values, expected.values)

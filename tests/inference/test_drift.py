@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.geo import Window
 from wildtally.inference.drift import PROFILE, DriftProfile, judge_image
-from wildtally.inference.radiometry import VALID
-from wildtally.inference.regions import Region, RegionGrid
+from wildtally.inference.radiometry import VALID, Region, RegionGrid
 
 
 def descriptions(rng, n):

@@ -15,16 +15,16 @@ from wildtally.imagery.image import ImageFiles, Pixels
 from wildtally.inference import runtimes
 from wildtally.inference.counter import Target
 from wildtally.inference.detection import DetectionCounter
-from wildtally.inference.mirroring import MIRRORINGS, Mirrored
-from wildtally.inference.ranging import write_int8_graph
+from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.runtimes import (
+    MIRRORINGS,
+    Mirrored,
     OpenVinoRuntime,
     TorchRuntime,
     choose_runtime,
     reduced_precisions,
 )
-from wildtally.models.bundle import INT8_GRAPH, Bundle
-from wildtally.models.card import Change, PrecisionCheck
+from wildtally.models.bundle import INT8_GRAPH, Bundle, Change, PrecisionCheck
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 PHOTOS = sorted(STORED.glob("photos/*"))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
 
 PIPELINES = sorted(compiled("train").parent.glob("*.yaml"))
 

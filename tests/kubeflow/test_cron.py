@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.cluster.cron import Cron
+from wildtally.kubeflow.schedules import Cron
 
 BOUNDS = [(0, 59), (0, 59), (0, 23), (1, 31), (1, 12), (0, 6)]
 

@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from tests.storage.test_processes import is_alive
-from wildtally.kubeflow.supervising import close_abandoned
-from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.connection import connect
+from wildtally.kubeflow.local import close_abandoned
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.tracking.client import connect
 
 pytestmark = pytest.mark.pipeline
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
 from wildtally.steps.plan_gpus import plan_gpus
 
 PIPELINES = sorted(compiled("train").parent.glob("*.yaml"))

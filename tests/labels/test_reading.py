@@ -7,11 +7,11 @@ import shapely
 from pyproj import CRS, Transformer
 
 from wildtally.errors import WildtallyError
-from wildtally.imagery.geometry import Georeference
+from wildtally.imagery.files import open_image
+from wildtally.imagery.geo import Georeference
 from wildtally.imagery.image import ImageFacts, ImageFiles
-from wildtally.imagery.opening import open_image
-from wildtally.labels.reading import LabelledImage, read_labels
-from wildtally.study.label_source import LabelSource
+from wildtally.labels.points import LabelledImage, read_labels
+from wildtally.study.settings import LabelSource
 
 UTM, WEST, NORTH = "EPSG:32724", 500_000, 4_000_000
 

@@ -3,8 +3,8 @@ import PIL.Image
 import pytest
 from scipy import ndimage
 
+from wildtally.imagery.files import open_image
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
 from wildtally.labels.snapping import snap
 
 SIDE = 200

@@ -8,13 +8,13 @@ import openpyxl
 import PIL.Image
 import pytest
 
+from wildtally.counting.score import score
 from wildtally.errors import WildtallyError
+from wildtally.imagery.files import open_image
 from wildtally.imagery.image import ImageFacts, ImageFiles
-from wildtally.imagery.opening import open_image
-from wildtally.labels.formats import read_marks
-from wildtally.labels.reading import LabelledImage, read_labels
-from wildtally.study.label_source import LabelSource
-from wildtally.surveys.scoring import score
+from wildtally.labels.points import LabelledImage, read_labels
+from wildtally.labels.readers.formats import read_marks
+from wildtally.study.settings import LabelSource
 
 ANIMALS = [(20, 30, "bull"), (60, 10, "pup")]
 

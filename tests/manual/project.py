@@ -11,8 +11,8 @@ from PIL import Image
 
 import wildtally
 from wildtally.models.bundle import Bundle
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.registering import register
+from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.tracking.registration import register
 from wildtally.tracking.runs import Run
 
 STORED = Path(__file__).parents[1] / "stored/format-1"

@@ -17,13 +17,13 @@ from tests.manual.pages import commands, examples
 from tests.manual.project import NAME, make_buckets, make_project, register_models
 from tests.standin.kubeflow import PARAMETER_TYPES
 from wildtally.datasets.catalog import list_images
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
+from wildtally.seasons.archive import list_surveys
 from wildtally.storage.files import write_json
-from wildtally.storage.outputs import METRICS
-from wildtally.storage.places import place
+from wildtally.storage.paths import as_path
 from wildtally.storage.transfers import upload
+from wildtally.storage.workspace import METRICS
 from wildtally.study.loading import load_study
-from wildtally.surveys.seasons.archive import list_surveys
 
 PLACEHOLDERS = {
     "MODEL": NAME,
@@ -48,7 +48,7 @@ def check_launch(pipeline, arguments):
     for name, value in arguments.items():
         assert type(value) is PARAMETER_TYPES[wanted[name]["parameterType"]]
     study = load_study(arguments["study_uri"], shlex.split(arguments["overrides"]))
-    assert all(place(image).is_file() for image in list_images(study.images)["image"])
+    assert all(as_path(image).is_file() for image in list_images(study.images)["image"])
     if pipeline == "season":
         assert list_surveys(study, season=arguments["season"])
 
@@ -104,7 +104,7 @@ class Reader:
             check_launch(pipeline, arguments)
             raise Launched
 
-        self._patch.setattr("wildtally.kubeflow.workflows.run_locally", launch)
+        self._patch.setattr("wildtally.api.run_locally", launch)
         self._patch.setattr("wildtally.tracking.server.tethered", Mock(side_effect=Launched))
         for words in commands(script):
             line = shlex.join(words).replace("--namespace NAME", "--namespace ecology")
@@ -120,9 +120,9 @@ class Reader:
             """The example goes on, with figures that have the keys of a training's."""
             check_launch(pipeline, arguments)
             figures = wildtally.score("truth.csv", "truth.csv")
-            write_json(place(arguments["output_uri"]) / METRICS, {"test": figures})
+            write_json(as_path(arguments["output_uri"]) / METRICS, {"test": figures})
 
-        self._patch.setattr("wildtally.kubeflow.workflows.run_locally", launch)
+        self._patch.setattr("wildtally.api.run_locally", launch)
         given = {"url": self.cluster_for(code)} if re.search(r"\burl\b", code) else {}
         exec(self._on_loopback(code, code), given)
 

@@ -6,14 +6,13 @@ import pytest
 import torch
 
 from wildtally.errors import WildtallyError
-from wildtally.imagery.scaling import Scaling
-from wildtally.inference.quantising import Spread, measuring_graph, quantise
+from wildtally.imagery.image import Scaling
+from wildtally.inference.quantise import Spread, measuring_graph, quantise
 from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime, reduced_precisions
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
-from wildtally.models.card import Imagery, RegressionCard
+from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, Imagery, RegressionCard
+from wildtally.models.export import NETWORKS, ChannelsLast, save_network
 from wildtally.models.unets import measure_reach_px
-from wildtally.models.weights import NETWORKS, ChannelsLast, save_network
 
 
 def encoder_of(name):

@@ -166,8 +166,8 @@ def test_accounts_may_do_what_they_need_and_no_more(installed):
 
 
 def test_the_steps_account_can_make_a_train_job_that_trainers_crd_accepts(installed, specs):
-    from tests.kubeflow.test_train_job import step_pod
-    from wildtally.kubeflow.job_manifest import train_job_manifest
+    from tests.kubeflow.test_trainjob import step_pod
+    from wildtally.kubeflow.trainjob import train_job_manifest
 
     definition = specs / "trainer.kubeflow.org_trainjobs.yaml"
     installed.kubectl("create", "--filename", definition)

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.training.search.outage import check_search_through
 from wildtally.tracking.runs import Run
-from wildtally.training.search.planning import plan_of
+from wildtally.training.search.plan import plan_of
 
 
 def test_a_search_loses_and_repeats_no_trial_when_postgresql_is_away_for_30_s(

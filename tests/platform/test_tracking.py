@@ -12,9 +12,9 @@ from tests.faults import first, proxy_for
 from wildtally import list_models, promote, rollback
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import Bundle
-from wildtally.steps.opening import link_to_run
-from wildtally.tracking.connection import connect
-from wildtally.tracking.registering import register
+from wildtally.steps.lifecycle import link_to_run
+from wildtally.tracking.client import connect
+from wildtally.tracking.registration import register
 from wildtally.tracking.registry import fetch
 from wildtally.tracking.runs import Run
 

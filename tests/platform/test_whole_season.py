@@ -13,11 +13,11 @@ import pytest
 from PIL import Image
 
 import wildtally
-from wildtally.kubeflow.outputs import compiled
-from wildtally.storage.places import S3Path
+from wildtally.kubeflow.pipelines import compiled
+from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.storage.paths import S3Path
 from wildtally.storage.transfers import download, upload
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.connection import connect
+from wildtally.tracking.client import connect
 
 OUTAGE_S = 30
 MANY = 1003

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.s3_inputs.outside import Outside
-from wildtally.storage import fetching, listings, transfers
+from wildtally.storage import listing, prefetch, transfers
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def mirror(s3, tmp_path):
 
     def upload(folder=tmp_path):
         transfers.upload(folder, s3)
-        listings.forget()
+        listing.forget()
 
     return upload
 
@@ -39,7 +39,7 @@ def gdal_proxy(s3, outside, monkeypatch):
 @pytest.fixture
 def by_window(monkeypatch):
     """Every raster counts as large."""
-    monkeypatch.setattr(fetching, "SMALL_BYTES", 0)
+    monkeypatch.setattr(prefetch, "SMALL_BYTES", 0)
 
 
 def listed(proxy):

@@ -10,16 +10,15 @@ import wildtally
 from tests.faults import first
 from tests.s3_inputs.conftest import asked
 from wildtally.cli.main import app
-from wildtally.datasets.ledger import Ledger
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.errors import StoreError, WildtallyError
-from wildtally.storage import fetching, transfers
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.storage import prefetch, transfers
 from wildtally.storage.files import read_text
 from wildtally.storage.tables import read_table
 from wildtally.study.loading import load_study
-from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-from wildtally.surveys.synthetic.seals import make_seal_survey
 from wildtally.tracking.pyfunc import CountingModel
 
 
@@ -58,7 +57,7 @@ def test_a_new_machine_fetches_only_the_photos_that_changed(
     changed = before.dataset.images["image"][0].removeprefix(f"{s3}/")
     (s3 / changed).write_bytes((seals / changed).read_bytes() + b"\0")
     monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / "another"))
-    fetching._spool_of.cache_clear()
+    prefetch._spool_of.cache_clear()
     s3_proxy.requests.clear()
     assert split(s3, "labels=points.csv", "snap=1 px").digest == before.digest
     assert asked(s3_proxy, ending=".jpg") == [f"/{s3.bucket}/{s3.key}/{changed}"]

@@ -7,11 +7,11 @@ import pytest
 from tests.s3_inputs.conftest import asked, listed
 from wildtally.datasets.catalog import list_images
 from wildtally.errors import WildtallyError
-from wildtally.imagery.discovery import find_images
-from wildtally.storage import digests, fetching, listings
+from wildtally.imagery.inventory import find_images
+from wildtally.storage import digests, listing, prefetch
 from wildtally.storage.files import write_text
-from wildtally.storage.patterns import expand, resolve
-from wildtally.storage.places import path_in, place
+from wildtally.storage.listing import expand, resolve
+from wildtally.storage.paths import as_path, path_in
 from wildtally.storage.transfers import for_each
 from wildtally.study.loading import load_study
 
@@ -70,7 +70,7 @@ def test_paths_are_relative_to_the_file_that_names_them(s3, tmp_path):
 @pytest.mark.parametrize(("stored", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
 def test_an_accent_is_found_however_it_is_spelt(s3, stored, typed):
     (file := s3 / unicodedata.normalize(stored, "île/été.jpg")).write_bytes(b"x")
-    assert place(resolve(unicodedata.normalize(typed, "île/été.jpg"), s3)) == file
+    assert as_path(resolve(unicodedata.normalize(typed, "île/été.jpg"), s3)) == file
 
 
 def test_a_folder_of_several_pages_costs_a_few_listings(s3, request):
@@ -79,12 +79,12 @@ def test_a_folder_of_several_pages_costs_a_few_listings(s3, request):
     proxy = request.getfixturevalue("s3_proxy")
     assert list_images(f"{s3}/photos")["image"].tolist() == list(map(str, files))
 
-    listings.forget()
+    listing.forget()
     proxy.requests.clear()
-    assert [file.name for file in listings.with_sidecars(files[-1])] == ["1099.jpg", "1099.jgw"]
+    assert [file.name for file in listing.with_sidecars(files[-1])] == ["1099.jpg", "1099.jgw"]
     assert len(proxy.requests) == 2
-    assert all(map(listings.is_file, files))
-    assert not listings.is_file(s3 / "photos/1100.jpg")
+    assert all(map(listing.is_file, files))
+    assert not listing.is_file(s3 / "photos/1100.jpg")
     assert len(proxy.requests) == 3
 
 
@@ -113,13 +113,13 @@ def test_machines_share_a_digest_until_its_etag_changes(s3, tmp_path, monkeypatc
 
 
 def test_copies_are_dropped_past_their_cap_but_not_while_in_use(s3, s3_proxy, monkeypatch):
-    monkeypatch.setattr(fetching, "MAX_KEPT_BYTES", 250_000)
+    monkeypatch.setattr(prefetch, "MAX_KEPT_BYTES", 250_000)
     for name in "abcde":
         (s3 / name).write_bytes(bytes(100_000))
-    with fetching.at_hand(s3 / "a") as held:
+    with prefetch.at_hand(s3 / "a") as held:
         (s3 / "e").unlink()  # After the folder was listed.
-        assert list(fetching.fetched_ahead("bce", lambda name: [s3 / name])) == ["b", "c", "e"]
-        with fetching.at_hand(s3 / "d"):
+        assert list(prefetch.fetched_ahead("bce", lambda name: [s3 / name])) == ["b", "c", "e"]
+        with prefetch.at_hand(s3 / "d"):
             assert {path.name for path in held.parents[1].glob("*/*")} == {"a", "d"}
     assert len(asked(s3_proxy)) == 5
 
@@ -129,5 +129,5 @@ def test_small_files_are_fetched_32_at_a_time(s3, s3_proxy):
     for_each(lambda file: file.write_bytes(b"x"), files)
     together = threading.Barrier(32, timeout=30)
     s3_proxy.refuses = lambda _, path: path.endswith(".jpg") and together.wait() < 0
-    assert list(fetching.fetched_ahead(files, lambda file: [file])) == files
+    assert list(prefetch.fetched_ahead(files, lambda file: [file])) == files
     assert len(asked(s3_proxy)) == 32

@@ -11,9 +11,9 @@ from rasterio.crs import CRS
 from tests.imagery.rasters import UTM, noise, read_all, write_raster
 from tests.s3_inputs.conftest import asked, listed
 from wildtally.errors import ImageError, StoreError
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.files import open_image
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.opening import open_image
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 WORLD = "0.5\n0\n0\n-0.5\n500000.25\n3999999.75\n"

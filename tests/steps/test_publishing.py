@@ -8,7 +8,7 @@ from tests.faults import cut_short
 from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.models.bundle import Bundle
 from wildtally.steps.gate import copy_model
-from wildtally.steps.publishing import output_folder, output_of, publishing
+from wildtally.steps.lifecycle import output_folder, output_of, publishing
 from wildtally.steps.refine import recount
 from wildtally.steps.season import open_season
 from wildtally.steps.validate import validate

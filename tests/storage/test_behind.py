@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from wildtally.errors import StoreError
-from wildtally.storage.behind import WriteBehind
+from wildtally.storage.threads import WriteBehind
 
 
 @pytest.mark.parametrize(("fails", "expected"), [(False, [1]), (True, [1, 3])])

@@ -8,7 +8,7 @@ from wildtally.errors import WildtallyError
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import DigestMemo
 from wildtally.storage.files import read_bytes, whole, write_text
-from wildtally.storage.patterns import expand, resolve
+from wildtally.storage.listing import expand, resolve
 
 
 @pytest.fixture(autouse=True)

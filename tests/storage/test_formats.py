@@ -3,9 +3,9 @@ import json
 import pytest
 
 from wildtally.errors import WildtallyError
-from wildtally.surveys.audits.plan import Plan as AuditPlan
-from wildtally.surveys.refinement.plans import Plan as SheetPlan
-from wildtally.surveys.seasons.plan import Plan as SeasonPlan
+from wildtally.recounts.selection import SheetPlan as SheetPlan
+from wildtally.recounts.units import AuditPlan as AuditPlan
+from wildtally.seasons.plan import SeasonPlan as SeasonPlan
 
 MODEL = {"uri": "models:/seals/1", "digest": "d", "data_digest": "d", "classes": [], "key": "k"}
 # As release 0.1.0 wrote them, with no format.

@@ -7,16 +7,15 @@ from tests.faults import first
 from tests.services import free_port
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.storage.files import read_text, remove, whole, write_text
-from wildtally.storage.leases import shared_lease
-from wildtally.storage.places import S3Path, place
-from wildtally.storage.s3_lease import S3Lease
+from wildtally.storage.leases import S3Lease, shared_lease
+from wildtally.storage.paths import S3Path, as_path
 from wildtally.storage.transfers import for_each, on_disk
 
 
 @pytest.mark.parametrize("name", ["a b.txt", "côte/#1 +50%?.txt"])
 def test_what_is_written_is_read_and_listed(s3, name):
     write_text(s3 / name, "seal")
-    assert read_text(place(f"{s3}/{name}")) == "seal"
+    assert read_text(as_path(f"{s3}/{name}")) == "seal"
     assert list(s3.files()) == [s3 / name]
     assert (s3.is_dir(), s3.is_file(), (s3 / name).is_dir()) == (True, False, False)
 
@@ -73,7 +72,7 @@ def test_calls_outlast_refusals_and_lost_replies(s3, s3_proxy):
 
 def test_another_scheme_is_refused_without_repeating_it():
     with pytest.raises(WildtallyError, match="https") as refusal:
-        place("https://me:secret@example.org/a.tif")
+        as_path("https://me:secret@example.org/a.tif")
     assert "secret" not in str(refusal.value)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
-from wildtally.storage import sheets, tables
+from wildtally.storage import tables
 from wildtally.storage.tables import column_writer, read_table, write_table
 
 COLUMNS = ("image", "x", "site")
@@ -100,7 +100,7 @@ def test_a_mapped_column_takes_the_place_of_its_namesake(read):
     assert table.rows["site"].tolist() == ["north"]
 
 
-@pytest.mark.parametrize(("module", "limit"), [(sheets, "MAX_ROWS"), (tables, "MAX_CELLS")])
+@pytest.mark.parametrize(("module", "limit"), [(tables, "MAX_ROWS"), (tables, "MAX_CELLS")])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)
     with pytest.raises(WildtallyError, match="more than"):

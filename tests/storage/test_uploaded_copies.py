@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from wildtally.labels.image_names import ImageNames
+from wildtally.counting.count import gather_images
+from wildtally.counting.duplicates import find_copies
+from wildtally.labels.placement import ImageNames
 from wildtally.storage.copies import Copies, original
-from wildtally.storage.places import S3Path
-from wildtally.surveys.counts.copies import find_copies
-from wildtally.surveys.counts.inputs import gather_images
+from wildtally.storage.paths import S3Path
 
 STORE = S3Path("store")
 

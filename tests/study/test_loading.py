@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from wildtally.errors import WildtallyError
-from wildtally.study.label_source import LabelSource
 from wildtally.study.loading import load_study, setting_names
-from wildtally.study.settings import Study
+from wildtally.study.settings import LabelSource, Study
 
 ROOT = Path(__file__).parents[2]
 SHORTEST = "name: seals\ntask: regression\nimages: images.csv\n"

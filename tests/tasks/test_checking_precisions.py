@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from wildtally.evaluation import precision
-from wildtally.inference import quantising, runtimes
+from wildtally.inference import quantise, runtimes
 from wildtally.models.bundle import INT8_GRAPH, Bundle
 from wildtally.tasks.precision import check_precisions
 
@@ -42,7 +42,7 @@ def test_a_model_is_evaluated_in_the_precision_that_it_passed(seals):
 
 def test_an_int8_graph_that_miscounts_is_dropped_for_bf16(seals, monkeypatch):
     task, bundle = seals
-    steps = quantising._steps
-    monkeypatch.setattr(quantising, "_steps", lambda s: (steps(s)[0] / 20, steps(s)[1]))
+    steps = quantise._steps
+    monkeypatch.setattr(quantise, "_steps", lambda s: (steps(s)[0] / 20, steps(s)[1]))
     assert verdicts(check_precisions(task, bundle)) == {"int8": False, "bf16": True}
     assert not (bundle.folder / INT8_GRAPH).exists()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wildtally.tasks.regression.correction import count_factor
+from wildtally.tasks.regression.task import count_factor
 
 
 def test_a_clear_bias_is_corrected_and_chance_mostly_is_not():

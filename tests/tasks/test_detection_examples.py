@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
 from wildtally.inference.peaks import find_peaks
-from wildtally.tasks.choosing import task_for
-from wildtally.tasks.detection.examples import paint_targets
+from wildtally.tasks.detection.training import paint_targets
+from wildtally.tasks.registry import task_for
 
 
 def marks(*rows):
     return np.array(rows, np.float32).reshape(-1, 4)
 
 
-def count_marks(lesson):
-    return [sum(len(sets[which]) for sets in lesson.training.label_sets) for which in (0, -1)]
+def count_marks(setup):
+    return [sum(len(sets[which]) for sets in setup.training.label_sets) for which in (0, -1)]
 
 
 @given(st.floats(4, 28), st.floats(4, 28), st.sampled_from([1.2, 3.0]))
@@ -41,7 +41,7 @@ def test_classes_never_sum_past_one_in_a_crowd(seed):
 
 
 def test_targets_lie_on_the_birds(tiny_data):
-    crops = task_for(tiny_data("albatrosses")).lesson().training
+    crops = task_for(tiny_data("albatrosses")).setup().training
     random = np.random.default_rng(0)
     on_birds = []
     for index in range(40):
@@ -53,30 +53,30 @@ def test_targets_lie_on_the_birds(tiny_data):
 
 
 def test_each_rule_trains_on_its_own_points(tiny_data):
-    lessons = {
-        rule: task_for(tiny_data("albatrosses", f"training.labels={rule}")).lesson()
+    setups = {
+        rule: task_for(tiny_data("albatrosses", f"training.labels={rule}")).setup()
         for rule in ("intersection", "majority", "union", "soft", "mixed")
     }
-    totals = {rule: count_marks(lesson) for rule, lesson in lessons.items()}
+    totals = {rule: count_marks(setup) for rule, setup in setups.items()}
     assert totals["intersection"] < totals["majority"] < totals["union"] == totals["soft"]
     assert totals["mixed"][0] != totals["mixed"][1]
-    shares = np.concatenate([sets[0][:, 3] for sets in lessons["soft"].training.label_sets])
+    shares = np.concatenate([sets[0][:, 3] for sets in setups["soft"].training.label_sets])
     assert 0 < shares.min() < shares.max() == 1
-    judged_on = {sum(map(len, lesson.validation.marks)) for lesson in lessons.values()}
+    judged_on = {sum(map(len, setup.validation.marks)) for setup in setups.values()}
     assert len(judged_on) == 1
 
 
 def test_small_birds_keep_every_pixel(tiny_data):
-    assert task_for(tiny_data("albatrosses")).lesson().card.scale >= 1
+    assert task_for(tiny_data("albatrosses")).setup().card.scale >= 1
 
 
 def test_small_images_are_shown_whole_and_scenes_in_crops(tiny_data):
     photos = tiny_data("seals", "task=detection", "labels=points.csv", "match_radius=5 px")
-    assert task_for(photos).lesson().training.crop_px == 64
+    assert task_for(photos).setup().training.crop_px == 64
     scenes = tiny_data("albatrosses", "split.blocks=false")
-    assert task_for(scenes).lesson().training.crop_px == 128
+    assert task_for(scenes).setup().training.crop_px == 128
 
 
 def test_a_crop_that_the_network_cannot_take_is_refused(tiny_data):
     with pytest.raises(WildtallyError, match="multiple of 16"):
-        task_for(tiny_data("albatrosses", "training.crop_px=100")).lesson()
+        task_for(tiny_data("albatrosses", "training.crop_px=100")).setup()

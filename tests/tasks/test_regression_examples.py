@@ -3,10 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from wildtally.imagery.image import Pixels
-from wildtally.imagery.scaling import Scaling
-from wildtally.tasks.choosing import task_for
-from wildtally.tasks.regression.lesson import SqueezedImages
+from wildtally.imagery.image import Pixels, Scaling
+from wildtally.tasks.registry import task_for
+from wildtally.tasks.regression.training import SqueezedImages
 
 
 class Chips(list):
@@ -34,5 +33,5 @@ def test_otherwise_every_image_is_drawn_once(occupied, wanted):
 
 
 def test_validation_images_are_never_swapped(tiny_data):
-    lesson = task_for(tiny_data("seals")).lesson()
-    assert (lesson.training.occupied_share, lesson.validation.occupied_share) == (0.3, 0)
+    setup = task_for(tiny_data("seals")).setup()
+    assert (setup.training.occupied_share, setup.validation.occupied_share) == (0.3, 0)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from wildtally.tasks.choosing import task_for
-from wildtally.training.bundling import read_history, train_bundle
+from wildtally.tasks.registry import task_for
+from wildtally.training.train import read_history, train_bundle
 
 SEAL_POINTS = ["task=detection", "labels=points.csv", "match_radius=5 px", "training.crop_px=64"]
 DEFAULTS = {

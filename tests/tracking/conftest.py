@@ -6,8 +6,8 @@ import pytest
 
 from wildtally.models.bundle import Bundle
 from wildtally.study.settings import Gate
-from wildtally.tasks.choosing import task_for
-from wildtally.tracking.registering import register
+from wildtally.tasks.registry import task_for
+from wildtally.tracking.registration import register
 from wildtally.tracking.runs import Run
 
 

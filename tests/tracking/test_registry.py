@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from wildtally import count, list_models, promote, rollback
-from wildtally.datasets.samples import PointIndex
+from wildtally.datasets.dataset import PointIndex
 from wildtally.errors import WildtallyError
 from wildtally.tracking.registry import fetch
 

@@ -1,11 +1,11 @@
 import pytest
 
-from wildtally.datasets.ledger import Ledger
+from wildtally.datasets.splits import Ledger
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
-from wildtally.steps.failing import step_of
-from wildtally.tracking.connection import connect
-from wildtally.tracking.ledgers import read_ledger, record_ledger
+from wildtally.steps.lifecycle import step_of
+from wildtally.tracking.client import connect
+from wildtally.tracking.ledger import read_ledger, record_ledger
 from wildtally.tracking.runs import Run
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wildtally.training.job import Job
-from wildtally.training.judging import validation_error
-from wildtally.training.loaders import validation_loader
-from wildtally.training.ranks import joined
+from wildtally.training.data import validation_loader
+from wildtally.training.distributed import Job
+from wildtally.training.hardware import joined
+from wildtally.training.module import validation_error
 
 
 @dataclass
@@ -43,16 +43,16 @@ CASES = {
 
 
 def errors(folder, ranks):
-    lesson, _ = Job(folder).take()
+    setup, _ = Job(folder).take()
     if not ranks.leads:
-        for statistics in lesson.network.buffers():
+        for statistics in setup.network.buffers():
             statistics += 1
     found = {}
     for name, (batch_size, indices) in CASES.items():
         case = replace(
-            lesson,
-            validation=Chosen(lesson.validation, indices),
-            validation_batch_size=min(batch_size, lesson.validation_batch_size),
+            setup,
+            validation=Chosen(setup.validation, indices),
+            validation_batch_size=min(batch_size, setup.validation_batch_size),
         )
         found[name] = validation_error(case, validation_loader(case, ranks), ranks)
     return found

@@ -7,12 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
-from wildtally.tasks.choosing import task_for
-from wildtally.training import batch_size
-from wildtally.training.batch_size import choose_batch_size, explaining_memory, largest_batch
-from wildtally.training.hardware import count_devices
-from wildtally.training.loaders import training_loader
-from wildtally.training.ranks import ALONE, Ranks
+from wildtally.tasks.registry import task_for
+from wildtally.training import data
+from wildtally.training.data import (
+    choose_batch_size,
+    explaining_memory,
+    largest_batch,
+    training_loader,
+)
+from wildtally.training.hardware import ALONE, Ranks, count_devices
 
 
 class Numbers:
@@ -29,10 +32,10 @@ class Numbers:
 @given(st.integers(1, 4), st.integers(0, 5), st.integers(0, 20), st.integers(0, 3))
 def test_the_ranks_batches_together_are_those_of_one_device(size, spare, more, epoch):
     batch = 2 * size + spare
-    lesson = SimpleNamespace(training=Numbers(batch + more))
+    setup = SimpleNamespace(training=Numbers(batch + more))
 
     def batches(ranks):
-        loader = training_loader(lesson, batch_size=batch, seed=1, ranks=ranks, first_epoch=epoch)
+        loader = training_loader(setup, batch_size=batch, seed=1, ranks=ranks, first_epoch=epoch)
         return [values.tolist() for values in loader]
 
     everyone = [Ranks(index, size) for index in range(size)]
@@ -71,12 +74,12 @@ def test_auto_fills_a_gpu_as_far_as_leaves_steps_to_learn_from(monkeypatch, exam
     class Gpu(str):
         type = "cuda"
 
-    monkeypatch.setattr(batch_size, "device", lambda: Gpu("cpu"))
-    monkeypatch.setattr(batch_size, "_try_a_step", lambda _, size: memory_for(room)(size))
-    lesson = SimpleNamespace(
+    monkeypatch.setattr(data, "device", lambda: Gpu("cpu"))
+    monkeypatch.setattr(data, "_try_a_step", lambda _, size: memory_for(room)(size))
+    setup = SimpleNamespace(
         training=Numbers(examples), settings=SimpleNamespace(batch_size="auto", least_steps=1)
     )
-    assert choose_batch_size(lesson, ALONE) == chosen
+    assert choose_batch_size(setup, ALONE) == chosen
 
 
 @pytest.mark.parametrize(
@@ -92,19 +95,19 @@ def test_auto_fills_a_gpu_as_far_as_leaves_steps_to_learn_from(monkeypatch, exam
 )
 def test_few_examples_get_smaller_batches_that_feed_every_rank(examples, wanted, ranks, chosen):
     settings = SimpleNamespace(batch_size=wanted, least_steps=10)
-    lesson = SimpleNamespace(training=Numbers(examples), settings=settings)
-    assert choose_batch_size(lesson, Ranks(0, ranks)) == chosen
+    setup = SimpleNamespace(training=Numbers(examples), settings=settings)
+    assert choose_batch_size(setup, Ranks(0, ranks)) == chosen
 
 
 @pytest.mark.parametrize("survey", ["seals", "albatrosses"])
 def test_trying_a_batch_leaves_the_network_as_it_was(tiny_data, survey):
-    lesson = task_for(
+    setup = task_for(
         tiny_data(survey, "training.batch_size=auto", "training.least_steps=1")
-    ).lesson()
-    before = {name: values.clone() for name, values in lesson.network.state_dict().items()}
-    batch_size._try_a_step(lesson, 2)
-    torch.testing.assert_close(lesson.network.state_dict(), before, rtol=0, atol=0)
-    assert choose_batch_size(lesson, ALONE) == 16
+    ).setup()
+    before = {name: values.clone() for name, values in setup.network.state_dict().items()}
+    data._try_a_step(setup, 2)
+    torch.testing.assert_close(setup.network.state_dict(), before, rtol=0, atol=0)
+    assert choose_batch_size(setup, ALONE) == 16
 
 
 def devices(wanted, *, gpus, nodes=1, batch=16):

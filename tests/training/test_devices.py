@@ -15,12 +15,12 @@ import pytest
 import torch
 
 from wildtally.errors import WildtallyError
-from wildtally.models.weights import NETWORKS, load_network
+from wildtally.models.export import NETWORKS, load_network
 from wildtally.progress import listening
-from wildtally.training.bundling import read_history, train_bundle
-from wildtally.training.job import Job
+from wildtally.training.distributed import Job
+from wildtally.training.hardware import ALONE
 from wildtally.training.nodes import RanksLostError
-from wildtally.training.ranks import ALONE
+from wildtally.training.train import read_history, train_bundle
 
 JUDGE = Path(__file__).with_name("judge_on_ranks.py")
 
@@ -29,9 +29,9 @@ def test_one_process_and_two_give_the_same_error_for_the_same_weights(tiny_model
     folders = [tmp_path / survey for survey in ("seals", "albatrosses")]
     for folder in folders:
         task, bundle = tiny_model(folder.name)
-        lesson = task.lesson()
-        lesson.network.load_state_dict(load_network(bundle).state_dict())
-        Job(folder).set(task.data, lesson)
+        setup = task.setup()
+        setup.network.load_state_dict(load_network(bundle).state_dict())
+        Job(folder).set(task.data, setup)
 
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run(

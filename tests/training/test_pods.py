@@ -12,16 +12,16 @@ import pytest
 
 from tests.faults import first
 from wildtally.progress import Event, listening
-from wildtally.storage import keeping
+from wildtally.storage import cache
+from wildtally.storage.cache import kept
 from wildtally.storage.files import write_text
-from wildtally.storage.keeping import kept
-from wildtally.tasks.assessing import assess_once
+from wildtally.tasks.assessment import assess_once
 from wildtally.training import checkpoints
-from wildtally.training.bundling import train_bundle
 from wildtally.training.checkpoints import CHECKPOINT, checkpoint_of
-from wildtally.training.job import Job
+from wildtally.training.distributed import Job
 from wildtally.training.nodes import wait_until_unwanted, wanting
-from wildtally.training.record import Epoch
+from wildtally.training.state import Epoch
+from wildtally.training.train import train_bundle
 
 TINY = "seals", "model.encoder=resnet10t", "training.epochs=3"
 
@@ -148,7 +148,7 @@ def test_damaged_work_in_the_store_is_done_again(new_pod, s3):
 
 
 def test_the_oldest_in_the_store_give_way_to_the_caps_once_they_are_idle(new_pod, s3, monkeypatch):
-    monkeypatch.setattr(keeping, "_CAP_BYTES", 1500)
+    monkeypatch.setattr(cache, "_CAP_BYTES", 1500)
     monkeypatch.setattr(checkpoints, "_CAP_BYTES", 1500)
 
     def ours(digest):
@@ -168,5 +168,5 @@ def test_the_oldest_in_the_store_give_way_to_the_caps_once_they_are_idle(new_pod
         return set(s3.files()) & (old | new | theirs)
 
     assert left_after_work("a") == old | new | theirs
-    monkeypatch.setattr(keeping, "_IN_USE_S", 0)
+    monkeypatch.setattr(cache, "_STORED_IN_USE_S", 0)
     assert left_after_work("b") == new | theirs

@@ -11,18 +11,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from wildtally.datasets.samples import SplitData
+from wildtally.datasets.dataset import SplitData
 from wildtally.errors import WildtallyError
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.progress import listening
 from wildtally.steps.evaluate import evaluate
-from wildtally.steps.retrying import retried_step_of
+from wildtally.steps.lifecycle import retried_step_of
 from wildtally.steps.split import split
 from wildtally.steps.train import train
 from wildtally.steps.validate import validate
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.connection import connect
-from wildtally.tracking.resuming import resume_or_start, resume_or_start_child
-from wildtally.tracking.runs import Run
+from wildtally.tracking.client import connect
+from wildtally.tracking.runs import Run, resume_or_start, resume_or_start_child
 from wildtally.training.nodes import RanksLostError
 
 QUICK = "model.pretrained=false training.epochs=1"

@@ -6,10 +6,11 @@ import torch
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
-from wildtally.tasks.choosing import task_for
-from wildtally.training import checkpoints, fitting, loaders, rate_finder
+from wildtally.tasks.registry import task_for
+from wildtally.training import checkpoints, module, optim
+from wildtally.training import data as loaders
 from wildtally.training.checkpoints import checkpoint_of
-from wildtally.training.fitting import fit
+from wildtally.training.module import fit
 
 # Dropout, a frozen stage and a rate that has to be found: all that a checkpoint must carry.
 TWO_STAGES = [
@@ -23,9 +24,9 @@ class CutShortError(Exception):
     pass
 
 
-def lesson_for(data):
+def setup_for(data):
     torch.manual_seed(0)
-    return task_for(data).lesson()
+    return task_for(data).setup()
 
 
 def stop_after(last):
@@ -51,23 +52,23 @@ def timeless(history):
 def test_a_fit_that_is_stopped_after_every_epoch_ends_bit_for_bit_as_a_whole_one(
     tiny_data, tmp_path, monkeypatch, survey, overrides, stages
 ):
-    monkeypatch.setattr(rate_finder, "_RATES", rate_finder._RATES[30:42:2])
+    monkeypatch.setattr(optim, "_RATES", optim._RATES[30:42:2])
     data = tiny_data(survey, *overrides)
 
-    def short_lesson():
-        lesson = lesson_for(data)
+    def short_setup():
+        setup = setup_for(data)
         if survey == "albatrosses":
-            lesson.training = replace(lesson.training, in_an_epoch=32)
-        return lesson
+            setup.training = replace(setup.training, in_an_epoch=32)
+        return setup
 
-    history = fit(whole := short_lesson(), seed=3)
+    history = fit(whole := short_setup(), seed=3)
 
     checkpoint, events, told = tmp_path / "checkpoint.safetensors", [], []
     with listening(events.append):
         for last in range(1, len(history) + 1):
             with pytest.raises(CutShortError):
-                fit(short_lesson(), seed=3, checkpoint=checkpoint, on_epoch=stop_after(last))
-        resumed = short_lesson()
+                fit(short_setup(), seed=3, checkpoint=checkpoint, on_epoch=stop_after(last))
+        resumed = short_setup()
         assert fit(resumed, seed=3, checkpoint=checkpoint, on_epoch=told.append) == told
 
     assert timeless(told) == timeless(history)
@@ -81,34 +82,34 @@ def test_a_fit_that_is_stopped_after_every_epoch_ends_bit_for_bit_as_a_whole_one
 
 def test_the_loaders_workers_change_nothing_in_a_resumed_fit(tiny_data, tmp_path, monkeypatch):
     data, checkpoint = tiny_data("seals", "training.epochs=3"), tmp_path / "checkpoint.safetensors"
-    history = fit(lesson_for(data), seed=0)
+    history = fit(setup_for(data), seed=0)
     monkeypatch.setattr(loaders, "loader_workers", lambda: 1)
     with pytest.raises(CutShortError):
-        fit(lesson_for(data), seed=0, checkpoint=checkpoint, on_epoch=stop_after(1))
-    assert timeless(fit(lesson_for(data), seed=0, checkpoint=checkpoint)) == timeless(history)
+        fit(setup_for(data), seed=0, checkpoint=checkpoint, on_epoch=stop_after(1))
+    assert timeless(fit(setup_for(data), seed=0, checkpoint=checkpoint)) == timeless(history)
 
 
 def test_a_resumed_fit_keeps_the_batch_size_that_was_found(tiny_data, tmp_path, monkeypatch):
     data = tiny_data("seals", "training={epochs: 2, batch_size: auto}")
     checkpoint = tmp_path / "checkpoint.safetensors"
     with pytest.raises(CutShortError):
-        fit(lesson_for(data), seed=0, checkpoint=checkpoint, on_epoch=stop_after(1))
-    monkeypatch.setattr(fitting, "choose_batch_size", lambda *_: pytest.fail("it chose again"))
-    assert len(fit(lesson_for(data), seed=0, checkpoint=checkpoint)) == 2
+        fit(setup_for(data), seed=0, checkpoint=checkpoint, on_epoch=stop_after(1))
+    monkeypatch.setattr(module, "choose_batch_size", lambda *_: pytest.fail("it chose again"))
+    assert len(fit(setup_for(data), seed=0, checkpoint=checkpoint)) == 2
 
 
 def test_a_damaged_checkpoint_costs_only_the_epochs_in_it(tiny_data, tmp_path, capsys):
     data, checkpoint = tiny_data("seals", "training.epochs=1"), tmp_path / "checkpoint.safetensors"
-    history = fit(lesson_for(data), seed=0, checkpoint=checkpoint)
+    history = fit(setup_for(data), seed=0, checkpoint=checkpoint)
     os.truncate(checkpoint, checkpoint.stat().st_size // 2)
-    assert timeless(fit(lesson_for(data), seed=0, checkpoint=checkpoint)) == timeless(history)
+    assert timeless(fit(setup_for(data), seed=0, checkpoint=checkpoint)) == timeless(history)
     assert "is damaged" in capsys.readouterr().err
 
 
 def test_a_fit_that_diverges_says_so_and_saves_nothing(tiny_data, tmp_path):
-    lesson = lesson_for(tiny_data("seals", "training={epochs: 2, learning_rate: 1e30}"))
+    setup = setup_for(tiny_data("seals", "training={epochs: 2, learning_rate: 1e30}"))
     with pytest.raises(WildtallyError, match="diverged"):
-        fit(lesson, seed=0, checkpoint=tmp_path / "checkpoint.safetensors")
+        fit(setup, seed=0, checkpoint=tmp_path / "checkpoint.safetensors")
     assert not (tmp_path / "checkpoint.safetensors").exists()
 
 

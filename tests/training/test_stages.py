@@ -3,28 +3,34 @@ import copy
 import pytest
 import torch
 
-from wildtally.tasks.choosing import task_for
-from wildtally.training.muon import Muon, orthogonalise
-from wildtally.training.ranks import ALONE
-from wildtally.training.rate_finder import find_rate
-from wildtally.training.stages import build_optimizer, build_schedule, set_trainable, stages_of
+from wildtally.tasks.registry import task_for
+from wildtally.training.hardware import ALONE
+from wildtally.training.optim import (
+    Muon,
+    build_optimizer,
+    build_schedule,
+    find_rate,
+    orthogonalise,
+    set_trainable,
+    stages_of,
+)
 
 
 @pytest.fixture
-def lesson_of(tiny_data, tmp_path, monkeypatch):
+def setup_of(tiny_data, tmp_path, monkeypatch):
     monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path))
     torch.manual_seed(0)
-    return lambda *overrides: task_for(tiny_data("seals", *overrides)).lesson()
+    return lambda *overrides: task_for(tiny_data("seals", *overrides)).setup()
 
 
-def test_the_papers_first_stage_freezes_the_encoder_and_the_second_has_three_rates(lesson_of):
-    lesson = lesson_of("recipe=paper")
-    network, (first, second) = lesson.network, stages_of(lesson)
+def test_the_papers_first_stage_freezes_the_encoder_and_the_second_has_three_rates(setup_of):
+    setup = setup_of("recipe=paper")
+    network, (first, second) = setup.network, stages_of(setup)
     set_trainable(network, first)
     assert not any(p.requires_grad for p in network.encoder.parameters() if p.ndim > 1)
     assert all(p.requires_grad for p in network.sections()[-1])
     set_trainable(network, second)
-    groups = build_optimizer(lesson, second, 0.03).param_groups
+    groups = build_optimizer(setup, second, 0.03).param_groups
     assert sorted({group["lr"] for group in groups}) == pytest.approx([3e-4, 3e-3, 3e-2])
     assert sum(len(group["params"]) for group in groups) == len(list(network.parameters()))
 
@@ -40,11 +46,11 @@ def test_the_step_schedule_falls_to_a_tenth_after_five_epochs():
     assert rates == pytest.approx([1e-4] * 15 + [1e-5] * 6)
 
 
-def test_the_rate_finder_leaves_the_network_as_it_was(lesson_of):
-    lesson = lesson_of("model.input_size=[32, 32]")
-    before = copy.deepcopy(lesson.network.state_dict())
-    assert 0 < find_rate(lesson, stages_of(lesson)[0], batch_size=2, seed=0, ranks=ALONE) <= 0.1
-    torch.testing.assert_close(lesson.network.cpu().state_dict(), before, rtol=0, atol=0)
+def test_the_rate_finder_leaves_the_network_as_it_was(setup_of):
+    setup = setup_of("model.input_size=[32, 32]")
+    before = copy.deepcopy(setup.network.state_dict())
+    assert 0 < find_rate(setup, stages_of(setup)[0], batch_size=2, seed=0, ranks=ALONE) <= 0.1
+    torch.testing.assert_close(setup.network.cpu().state_dict(), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("size", [1e-9, 1, 1e6])

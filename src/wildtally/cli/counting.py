@@ -45,9 +45,9 @@ def count(
 
 
 def _say_totals(summary: dict[str, Any]) -> None:
-    from wildtally.evaluation.wording import counted
+    from wildtally.counting.duplicates import copies_text
     from wildtally.labels.marks import places_in
-    from wildtally.surveys.counts.copies import copies_text
+    from wildtally.reports.page import counted
 
     images = counted(summary["images"] - summary["failed"] - summary["copies"], "image")
     say(f"Total: {_total(summary)} in {images}")

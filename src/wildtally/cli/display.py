@@ -50,7 +50,7 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title
 
 
 def say_figures(figures: Mapping[str, Any], intervals: Mapping[str, Any] | None = None) -> None:
-    from wildtally.evaluation.wording import METRICS, cell
+    from wildtally.reports.page import METRICS, cell
 
     estimates = {
         **{name: float("nan") if value is None else value for name, value in figures.items()},

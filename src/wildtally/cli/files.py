@@ -9,7 +9,7 @@ import typer
 import wildtally
 from wildtally.cli.display import say, say_json
 from wildtally.cli.options import AsJson
-from wildtally.storage.places import in_s3, place
+from wildtally.storage.paths import as_path, in_s3
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ def export(
     project = wildtally.export(folder, format=format, out=out)
     if as_json:
         return say_json(project)
-    file = place(project["file"])
+    file = as_path(project["file"])
     say(f"Exported {project['points']:,} points on {project['images']:,} images.")
     if project["failed"]:
         say(f"warning: images that failed to count are left out: {project['failed']:,}")

@@ -7,19 +7,9 @@ from typing import Annotated
 import typer
 
 from wildtally import __version__
-from wildtally.cli import (
-    audits,
-    counting,
-    files,
-    models,
-    refining,
-    schedules,
-    scoring,
-    seasons,
-    training,
-)
+from wildtally.cli import audits, counting, files, models, scoring, seasons, training
 from wildtally.errors import WildtallyError, explain
-from wildtally.storage.garbage import collect_less
+from wildtally.storage.processes import collect_less
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (files, training, refining, counting, audits, seasons, schedules, scoring, models):
+for commands in (files, training, counting, audits, seasons, scoring, models):
     app.add_typer(commands.app)
 
 
@@ -47,7 +37,7 @@ def _root(
 ) -> None:
     """Wildlife counts from aerial, satellite and microscope imagery. Start with `demo`."""
     from wildtally.cli.display import showing_progress
-    from wildtally.kubeflow.supervising import close_abandoned
+    from wildtally.kubeflow.local import close_abandoned
 
     context.with_resource(showing_progress())
     close_abandoned()

@@ -7,8 +7,8 @@ import typer
 import wildtally
 from wildtally.cli.display import say, say_figures, say_json, say_table
 from wildtally.cli.options import AsJson
-from wildtally.storage.outputs import REPORT
-from wildtally.storage.places import place
+from wildtally.storage.paths import as_path
+from wildtally.storage.workspace import REPORT
 
 app = typer.Typer()
 _RADIUS = "Points this close mark the same animal, such as '1.5 m' or '20 px'."
@@ -48,4 +48,4 @@ def observers(
         return say_json(agreement.as_dict())
     for table in agreement.tables():
         say_table(table.columns, table.rows, title=table.caption)
-    return say("", f"Report: {place(out) / REPORT}")
+    return say("", f"Report: {as_path(out) / REPORT}")

@@ -1,4 +1,4 @@
-"""From a study to a model: demo, validate, train and crossval."""
+"""From a study to a model: demo, validate, train, crossval and refine."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import wildtally
-from wildtally.cli.clusters import chosen, is_only_a_link, say_link
 from wildtally.cli.display import say, say_figures, say_json
 from wildtally.cli.options import (
     AsJson,
@@ -19,8 +18,11 @@ from wildtally.cli.options import (
     Results,
     StudyFile,
     TokenFile,
+    chosen,
+    is_only_a_link,
+    say_link,
 )
-from wildtally.storage.outputs import DEMO
+from wildtally.storage.workspace import DEMO
 
 app = typer.Typer()
 
@@ -48,7 +50,7 @@ def validate(
     study: StudyFile, out: Results = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Check a study's images and labels. Exits 1 on errors."""
-    from wildtally.evaluation.findings import abridged
+    from wildtally.reports.validation import abridged
 
     found = wildtally.validate(study, out=out, overrides=overrides or ())
     if as_json:
@@ -128,3 +130,39 @@ def say_training(metrics: dict[str, Any]) -> None:
     say_figures(metrics["test"], metrics["intervals"])
     standing = "is the champion" if metrics["promoted"] else "was not promoted"
     say(f"{metrics['model_uri']} {standing}. {metrics['reason']}", f"Report: {metrics['report']}")
+
+
+@app.command()
+def refine(
+    study: StudyFile,
+    out: Results = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Train now, although some rows are still blank.")
+    ] = False,
+    overrides: Overrides = None,
+    cluster: ClusterUrl = "",
+    namespace: Namespace = "",
+    token_file: TokenFile = "",
+    gpus: Gpus = 0,
+    image: Image = "",
+    follow: Follow = False,
+    as_json: AsJson = False,
+) -> None:
+    """Recount the few images that matter most, and fine-tune. Run it again after each sheet."""
+    where = chosen(cluster, namespace, token_file, gpus, image, follow)
+    result = wildtally.refine(
+        study, out=out, overrides=overrides or (), partial=partial, cluster=where
+    )
+    if as_json:
+        return say_json(result)
+    if is_only_a_link(result):
+        return say_link(result)
+    if result["trained"]:
+        say("", "On the test split (95% intervals in brackets):")
+        say_training(result)
+    tally = "{recounted:,} recounted, {unusable:,} unusable, {unverified:,} still unverified"
+    say("", f"Images: {tally.format(**result)}", f"Next: {result['next']}")
+    for sheet in result["sheets"]:
+        say("", f"  Sheet:    {sheet['sheet']} ({sheet['blank_rows']:,} to do)")
+        say(f"  Pictures: {sheet['page']}")
+    return None

@@ -6,16 +6,20 @@ from difflib import get_close_matches
 import pandas as pd
 
 from wildtally.errors import WildtallyError
-from wildtally.imagery.discovery import find_images
+from wildtally.imagery.inventory import find_images
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.progress import note
-from wildtally.storage.listings import forget
-from wildtally.storage.numbers import BLANKS
-from wildtally.storage.patterns import resolve
-from wildtally.storage.places import Place, place
+from wildtally.storage.listing import forget, resolve
+from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.results import without_ours
-from wildtally.storage.sheets import EXCEL_SUFFIXES, OTHER_SPREADSHEETS
-from wildtally.storage.tables import ColumnError, Table, read_table
+from wildtally.storage.tables import (
+    BLANKS,
+    EXCEL_SUFFIXES,
+    OTHER_SPREADSHEETS,
+    ColumnError,
+    Table,
+    read_table,
+)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS)
 PATH_COLUMNS = ("image", "pan", "mask", "labelled_area")
@@ -42,7 +46,7 @@ def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.Dat
     if not is_table(source):
         return list_files([source])
     forget()
-    table = _read_image_table(place(source), columns or {})
+    table = _read_image_table(as_path(source), columns or {})
     if table.rows.empty:
         raise WildtallyError(f"there are no images in {source}")
     return _tidied(table).assign(origin=[f"{table.path}, row {row}" for row in table.rows.index])
@@ -56,7 +60,7 @@ def list_files(sources: Sequence[str]) -> pd.DataFrame:
         if not (images := without_ours(find_images(source))):
             raise WildtallyError(f"there are no images in {source}")
         found += [{**names, "image": str(path.absolute())} for path, names in images]
-    return _tidied(Table(place(sources[0]), pd.DataFrame(found).fillna(""))).assign(origin="")
+    return _tidied(Table(as_path(sources[0]), pd.DataFrame(found).fillna(""))).assign(origin="")
 
 
 def is_table(source: str) -> bool:
@@ -81,7 +85,7 @@ def _tidied(table: Table) -> pd.DataFrame:
 
 def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
     """The image table with its counts, splits and flags read as such."""
-    table = Table(place(source), list_images(source, columns))
+    table = Table(as_path(source), list_images(source, columns))
     return table.rows.assign(
         count=table.numbers("count", whole_numbers=True),
         split=_choice(table, "split", SPLIT_NAMES, "should be train, val, test or blank"),
@@ -89,7 +93,7 @@ def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
-def _read_image_table(path: Place, columns: Mapping[str, str]) -> Table:
+def _read_image_table(path: AnyPath, columns: Mapping[str, str]) -> Table:
     cure = "A study can map other names, as in `columns: {image: Filename, count: Label}`"
     renames = {theirs: ours for ours, theirs in columns.items()}
     try:

@@ -7,11 +7,11 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
-from wildtally.datasets.labelling import NO_CLICKS, Labelling, inside_areas, snapped
+from wildtally.datasets.ground_truth import NO_CLICKS, Labelling, inside_areas, snapped
 from wildtally.errors import WildtallyError
 from wildtally.labels.consensus import RECOUNTER
 from wildtally.storage.files import write_text
-from wildtally.storage.places import Place, place
+from wildtally.storage.paths import AnyPath, as_path
 from wildtally.study.settings import Study
 
 RECOUNTS = "recounts.jsonl"
@@ -66,12 +66,12 @@ def add_recounts(study: Study, recounts: Sequence[Recount]) -> None:
     write_text(_path(study), "".join(f"{line}\n" for line in lines))
 
 
-def recounts_folder(study: Study) -> Place:
+def recounts_folder(study: Study) -> AnyPath:
     assert study.refinement.folder, "a study that is loaded from a file has one"
-    return place(study.refinement.folder)
+    return as_path(study.refinement.folder)
 
 
-def _path(study: Study) -> Place:
+def _path(study: Study) -> AnyPath:
     return recounts_folder(study) / RECOUNTS
 
 

@@ -1,22 +1,159 @@
 """From a study to a dataset that is safe to train on, or to the reasons why there is none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import shapely
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from wildtally.datasets.catalog import read_catalog
 from wildtally.datasets.dataset import SINGLE_CLASS, Dataset
-from wildtally.datasets.expectations import check_images, located
-from wildtally.datasets.grouping import link_groups
-from wildtally.datasets.inspection import NOWHERE, Inspection, inspect_images
-from wildtally.datasets.labelling import Labelling, label_images
+from wildtally.datasets.ground_truth import Labelling, label_images
+from wildtally.datasets.inspection import FLAT, NOWHERE, Inspection, inspect_images
 from wildtally.datasets.recounts import with_recounts
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
+from wildtally.imagery.masks import footprint
 from wildtally.storage.copies import original
-from wildtally.study.distance import Distance
+from wildtally.study.base import Distance
 from wildtally.study.settings import Study
+
+MAX_COUNT = 10_000_000
+
+
+def check_images(images: pd.DataFrame) -> list[str]:
+    """A message for each row and expectation that it fails."""
+    # It takes seconds to load, which the steps that only read a validation's result are spared.
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    readable = images[images["problem"] == ""]
+    usual_bands = readable["bands"].mode().get(0, "")
+    usual_dtype = readable["dtype"].mode().get(0, "")
+    spelt = images["site"].groupby(images["site"].str.casefold()).transform("first")
+    facts = images.assign(
+        fraction=images["count"] % 1,
+        bands=readable["bands"],
+        dtype=readable["dtype"],
+        picture_clash=_clashes(readable[~is_void(readable)], "picture"),
+        site_spelt=spelt.where(spelt != images["site"]),
+        group_clash=_clashes(images[images["group"] != ""], "group"),
+    )
+    between = gx.expectations.ExpectColumnValuesToBeBetween
+    among = gx.expectations.ExpectColumnValuesToBeInSet
+    absent = gx.expectations.ExpectColumnValuesToBeNull
+    suite = [
+        (among(column="problem", value_set=[""]), "{problem}"),
+        (between(column="count", min_value=0), "the count of {image} is negative ({count:g})"),
+        (
+            between(column="count", max_value=MAX_COUNT),
+            "the count of {image} is too high ({count:g})",
+        ),
+        (between(column="fraction", max_value=0), "the count of {image} is not whole ({count:g})"),
+        (
+            among(column="bands", value_set=[usual_bands]),
+            "{image} has the bands {bands}, and most images have {usual_bands}",
+        ),
+        (
+            among(column="dtype", value_set=[usual_dtype]),
+            "{image} holds {dtype} values, and most images hold {usual_dtype}",
+        ),
+        (
+            absent(column="site_spelt"),
+            "the site {site!r} is {site_spelt!r} above: spell it one way",
+        ),
+        (
+            absent(column="picture_clash"),
+            "{image} ({split}) is the same picture as {picture_clash}",
+        ),
+        (
+            absent(column="group_clash"),
+            "{image} ({split}) shares the group {group!r} with {group_clash}",
+        ),
+    ]
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("study").add_dataframe_asset("images")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": facts})
+
+    failures = []
+    for expectation, message in suite:
+        outcome = batch.validate(expectation, result_format="COMPLETE")
+        for row in outcome.result["unexpected_index_list"]:
+            values = facts.loc[row].to_dict()
+            text = message.format(**values, usual_bands=usual_bands, usual_dtype=usual_dtype)
+            failures.append((row, located(values["origin"], text)))
+    return [text for _, text in sorted(failures)]
+
+
+def is_void(images: pd.DataFrame) -> pd.Series:
+    """Flat, empty tiles are alike without being views of one place."""
+    return images["picture"].str.startswith(FLAT) & ~(images["count"] > 0)
+
+
+def _clashes(images: pd.DataFrame, key: str) -> pd.Series:
+    """For a row whose split is not that of the first row with its `key`, that first row."""
+    chosen = images[images["split"] != ""]
+    first = chosen.groupby(key)[["image", "split", "origin"]].transform("first")
+    where = first["origin"].where(first["origin"] == "", "; " + first["origin"])
+    described = first["image"] + " (" + first["split"] + where + ")"
+    return described[first["split"] != chosen["split"]]
+
+
+def located(origin: str, message: str) -> str:
+    return f"{origin}: {message}" if origin else message
+
+
+# Tiles that are cut with a small overlap would otherwise chain into one group.
+_SAME_GROUND_SHARE = 0.3
+
+
+def link_groups(images: pd.DataFrame, facts: Mapping[str, ImageFacts]) -> pd.DataFrame:
+    """Add `linked`, a name shared by images that must not be parted, and spread `split` over it."""
+    position = pd.Series(np.arange(len(images)), index=images.index)
+    named = images["group"] != ""
+    pairs = [
+        [position[keys.index], position[keys.index].groupby(keys).transform("first")]
+        for keys in (images["picture"][~is_void(images)], images["group"][named].str.casefold())
+    ]
+    # An image that is not used, such as the mosaic that the tiles came from, links nothing.
+    used = np.flatnonzero(images["count"].notna() & images["verified"])
+    ground = used[same_ground([facts[image] for image in images["image"].iloc[used]])]
+    # Where the user has placed both images, such as two seasons of one site, that choice stands.
+    placed = (images["split"] != "").to_numpy()
+    pairs.append(list(ground[:, ~placed[ground].all(axis=0)]))
+    ends = np.concatenate([np.array(pair, dtype=np.int64) for pair in pairs], axis=1)
+    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(images), len(images)))
+    component = pd.Series(connected_components(links, directed=False)[1], index=images.index)
+
+    chosen = images["split"].where(placed).groupby(component)
+    if (torn := chosen.transform("nunique") > 1).any():
+        names = images["image"][placed & (component == component[torn].iloc[0])]
+        raise WildtallyError(
+            f"{', '.join(names[:5])} are in different splits, but are linked by shared groups, "
+            "pictures or ground"
+        )
+    name = images["group"].where(named, "~" + images["picture"])
+    return images.assign(
+        linked=name.groupby(component).transform("min"), split=chosen.transform("first").fillna("")
+    )
+
+
+def same_ground(facts: list[ImageFacts]) -> NDArray[np.int64]:
+    """Pairs of positions, as a (2, n) array."""
+    crs = next((image.georeference.crs for image in facts if image.georeference), "")
+    footprints = np.array([footprint(image, crs) for image in facts], object)
+    pairs: NDArray[np.int64] = shapely.STRtree(footprints).query(footprints, "intersects")
+    one, other = footprints[pairs]
+    shared = shapely.area(shapely.intersection(one, other))
+    smaller = np.minimum(shapely.area(one), shapely.area(other))
+    same: NDArray[np.bool_] = shared > _SAME_GROUND_SHARE * smaller
+    return pairs[:, same]
+
 
 MAX_CLASSES = 100
 

@@ -1,1 +1,1 @@
-"""Metrics, figures and reports."""
+"""Metrics, their intervals, and the comparisons that are made from them."""

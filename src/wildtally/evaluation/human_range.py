@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildtally.evaluation.estimates import Floats
-from wildtally.evaluation.point_scores import Matched, ScoredSample, match_sample, xy_of
-from wildtally.evaluation.points import match_rates
+from wildtally.evaluation.bootstrap import Floats
+from wildtally.evaluation.metrics import match_rates
+from wildtally.evaluation.scores import Matched, ScoredSample, match_sample, xy_of
 from wildtally.labels.consensus import ground_truth
 from wildtally.labels.matching import match
 

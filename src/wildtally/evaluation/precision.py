@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from wildtally.evaluation.bootstrap import resampled_sums
-from wildtally.evaluation.ratios import ratio
-from wildtally.models.card import Change, Device, Precision, PrecisionCheck
+from wildtally.evaluation.bootstrap import ratio, resampled_sums
+from wildtally.models.bundle import Change, Device, Precision, PrecisionCheck
 
 Pair = tuple[pd.DataFrame, pd.DataFrame]
 """The `Task.outcomes` of the same images in fp32, and in the reduced precision."""

@@ -1,12 +1,16 @@
-"""What an image's bands are called, and which of them a study or a model wants."""
+"""An image's bands: their names, their order, the water index and a panchromatic band."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from wildtally.errors import ImageError
-from wildtally.imagery.geometry import Window
-from wildtally.imagery.image import Image, Pixels
+import numpy as np
+from numpy.typing import NDArray
+
+from wildtally.errors import ImageError, WildtallyError
+from wildtally.imagery.geo import Points, Window, reproject
+from wildtally.imagery.image import Axis, Image, ImageFacts, ImageFiles, Pixels, Resampled
 
 RGB = ("red", "green", "blue")
 GREY, NIR, PAN = "grey", "nir", "pan"
@@ -97,3 +101,97 @@ class Rebanded(Image):
 
     def close(self) -> None:
         self._source.close()
+
+
+Mask = NDArray[np.bool_]
+
+# How far away a pixel can bear on the answer. Water must fill a square one pixel wider than this.
+WATER_REACH_PX = 16
+
+
+def is_water(values: NDArray[Any], bands: Sequence[str], *, threshold: float) -> Mask:
+    """Where (green − nir) / (green + nir) is above `threshold` over more than an animal's size.
+
+    White plumage is often brighter in green than in near infrared, so by the index alone every
+    bird would be a pond.
+    """
+    if "green" not in bands or NIR not in bands:
+        raise WildtallyError(
+            f"a water mask needs the bands green and nir, but the imagery has "
+            f"[{', '.join(bands)}]: name them with `bands:`, or mask with polygons"
+        )
+    green, nir = (values[..., bands.index(name)].astype(np.float32) for name in ("green", NIR))
+    wet = green - nir > threshold * (green + nir)
+    padded = np.pad(wet, WATER_REACH_PX, mode="edge")
+    return _over_squares(_over_squares(padded, np.logical_and), np.logical_or)
+
+
+def _over_squares(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
+    """Erosion or dilation by doubling, which is far quicker than SciPy's on large windows."""
+    done = 0
+    while done < WATER_REACH_PX:
+        step = min(done + 1, WATER_REACH_PX - done)
+        mask = combine(mask[step:], mask[:-step])
+        mask = combine(mask[:, step:], mask[:, :-step])
+        done += step
+    return mask
+
+
+_MAX_MISFIT_PX = 0.25
+
+
+class WithPan(Image):
+    """The multispectral bands, upsampled bilinearly to the pan file's grid, and then its band."""
+
+    def __init__(self, colour: Image, pan: Image, files: ImageFiles) -> None:
+        if len(pan.facts.bands) != 1:
+            raise ImageError(
+                f"{files.pan} has {len(pan.facts.bands)} bands, but a pan file has one: "
+                "are `image` and `pan` the wrong way round?"
+            )
+        across, down = _axes(colour.facts, pan.facts, files)
+        on_pan_grid = replace(pan.facts, bands=colour.facts.bands, dtype=colour.facts.dtype)
+        self._upsampled = Resampled(colour, on_pan_grid, across=across, down=down)
+        self._colour, self._pan = colour, pan
+        self.facts = replace(
+            pan.facts,
+            bands=(*colour.facts.bands, PAN),
+            dtype=np.result_type(colour.facts.dtype, pan.facts.dtype).name,
+        )
+
+    def _read_inside(self, window: Window) -> Pixels:
+        colour, pan = self._upsampled.read(window), self._pan.read(window)
+        values = np.concatenate([colour.values, pan.values], axis=2)
+        return Pixels.masked(values, colour.valid_mask & pan.valid_mask)
+
+    def close(self) -> None:
+        self._colour.close()
+        self._pan.close()
+
+
+def _axes(colour: ImageFacts, pan: ImageFacts, files: ImageFiles) -> tuple[Axis, Axis]:
+    (left, top), top_right, bottom_left, (right, bottom) = _pan_corners(colour, pan, files)
+    misfit = np.abs([top_right - (right, top), bottom_left - (left, bottom)]).max()
+    if not (misfit <= _MAX_MISFIT_PX and left < right and top < bottom):
+        raise ImageError(
+            f"{files.image} and {files.pan} are on grids that are turned against each other: "
+            "put both in one CRS with `gdalwarp`"
+        )
+    if right <= 0 or bottom <= 0 or left >= colour.width or top >= colour.height:
+        raise ImageError(f"{files.image} and {files.pan} do not overlap: check the `pan` column")
+    return Axis((right - left) / pan.width, left), Axis((bottom - top) / pan.height, top)
+
+
+def _pan_corners(colour: ImageFacts, pan: ImageFacts, files: ImageFiles) -> Points:
+    """Where the corners of the pan file lie, in multispectral pixels."""
+    unit_square = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
+    if colour.georeference and pan.georeference:
+        corners = pan.georeference.to_map(unit_square * (pan.width, pan.height))
+        corners = reproject(corners, source=pan.georeference.crs, target=colour.georeference.crs)
+        return colour.georeference.to_pixels(corners)
+    if abs(pan.height * colour.width / pan.width - colour.height) > 2:
+        raise ImageError(
+            f"{files.image} and {files.pan} differ in shape and are not both georeferenced, "
+            "so they cannot be laid over each other: crop them to the same ground"
+        )
+    return np.asarray(unit_square * (colour.width, colour.height))

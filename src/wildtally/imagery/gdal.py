@@ -1,11 +1,18 @@
-"""Opening files with GDAL, kept to a small cache and to formats that name no web service."""
+"""How GDAL gets at a raster: on a disk, as a copy of a small object, or by window in S3."""
 
+import functools
+import logging
 import os
+import re
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -14,9 +21,15 @@ from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.session import DummySession
 
-from wildtally.errors import ImageError
-from wildtally.imagery.mosaics import unreadable
-from wildtally.storage.places import Place
+from wildtally.errors import ImageError, StoreError
+from wildtally.imagery.mosaic import is_mosaic, mosaic_parts, read_mosaic, sources, unreadable
+from wildtally.storage import s3
+from wildtally.storage.listing import with_sidecars
+from wildtally.storage.paths import AnyPath, S3Path
+from wildtally.storage.prefetch import at_hand, fetched_ahead, is_small
+from wildtally.storage.retry import with_retries
+from wildtally.storage.s3 import CONCURRENCY
+from wildtally.storage.threads import map_ahead
 
 # GDAL's default is 5% of the machine's memory, which it fills as a scene goes by.
 CACHE_BYTES = 64 * 2**20
@@ -36,7 +49,7 @@ T = TypeVar("T")
 class Source:
     """The raster at `path`, which GDAL knows as `name`. It is opened when it is first used."""
 
-    def __init__(self, path: Place, name: Path | str, drivers: Sequence[str]) -> None:
+    def __init__(self, path: AnyPath, name: Path | str, drivers: Sequence[str]) -> None:
         self._path, self._name, self._drivers = path, name, list(drivers)
         self._dataset: Any = None
         self._lock = threading.RLock()  # A GDAL dataset serves one thread at a time.
@@ -73,3 +86,266 @@ class Source:
 
 def pixel_bytes(dataset: Any) -> int:
     return sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
+
+
+_OPTIONS = {
+    # Or else GDAL would remember a failure as "no such file", and the bytes of a replaced object.
+    "CPL_VSIL_CURL_NON_CACHED": "/vsis3/",
+    # It reports a failed request only if it tries again. 0 stands for no answer at all.
+    "GDAL_HTTP_RETRY_CODES": "0,400,401,403,408,429,500,502,503,504",
+    "GDAL_HTTP_MAX_RETRY": "1",
+    "GDAL_HTTP_RETRY_DELAY": "0.01",
+    "GDAL_HTTP_CONNECTTIMEOUT": "10",
+    "GDAL_HTTP_LOW_SPEED_TIME": "60",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
+    "GDAL_INGESTED_BYTES_AT_OPEN": "65536",
+}
+_LOST_REQUEST = re.compile(
+    r"HTTP error code|HTTP response code|response_code=(?!404|416)|CURL error"
+)
+_SCRATCH = "wildtally-gdal-"
+_listener = threading.local()
+
+
+def gdal_name(path: S3Path) -> str:
+    return f"/vsis3/{path.bucket}/{path.key}"
+
+
+def scratch_folder(held: ExitStack) -> Path:
+    return Path(held.enter_context(TemporaryDirectory(prefix=_SCRATCH)))
+
+
+def without_scratch(message: str) -> str:
+    """A message as it reads whichever scratch folders were in use."""
+    return re.sub(rf"(/vsisparse/)?[^\s`'\"(]*/{_SCRATCH}\w+/", "", message)
+
+
+def name_with_sidecars(path: S3Path, held: ExitStack) -> str:
+    """GDAL would take half of a world file for all of it, so sidecars are fetched for it.
+
+    They and the object appear side by side as "sparse files", each of which points at its bytes.
+    """
+    if len(files := with_sidecars(path)) < 2:
+        return gdal_name(path)
+    folder = scratch_folder(held)
+    for file in files:
+        source = gdal_name(file) if file == path else str(held.enter_context(at_hand(file)))
+        size, pointer = str(file.stat().st_size), ElementTree.Element("VSISparseFile")
+        ElementTree.SubElement(pointer, "Length").text = size
+        region = ElementTree.SubElement(pointer, "SubfileRegion")
+        ElementTree.SubElement(region, "Filename").text = source
+        ElementTree.SubElement(region, "RegionLength").text = size
+        ElementTree.ElementTree(pointer).write(folder / file.name, encoding="utf-8")
+    return f"/vsisparse/{folder / path.name}"
+
+
+def tells_of_lost_request(message: str) -> bool:
+    return bool(_LOST_REQUEST.search(message))
+
+
+def readable_endings(files: Sequence[S3Path]) -> str:
+    """GDAL asks S3 for no name that ends otherwise, which spares it a dozen guesses at sidecars."""
+    # It takes a question mark for the end of a name.
+    names = (one.key.partition("?")[0].rpartition("/")[2] for one in files)
+    endings = {name[name.rindex(".") :].split()[-1] if "." in name else "{noext}" for name in names}
+    return ",".join(sorted(endings))
+
+
+@contextmanager
+def reaching(bucket: str, endings: str) -> Iterator[set[str]]:
+    """Let GDAL read S3 on this thread, and collect its warnings and errors.
+
+    They are kept out of the log, since they may quote a request.
+    """
+    outer = getattr(_listener, "heard", None)
+    _listener.heard = heard = set[str]()
+    try:
+        with rasterio.Env(_Access(bucket), CPL_VSIL_CURL_ALLOWED_EXTENSIONS=endings, **_OPTIONS):
+            yield heard
+    finally:
+        _listener.heard = outer
+
+
+class _Access(DummySession):  # type: ignore[misc]
+    """Every option is stated, so that GDAL looks for nothing itself, such as cloud metadata."""
+
+    def __init__(self, bucket: str) -> None:
+        self._bucket = bucket
+
+    def get_credential_options(self) -> dict[str, str]:
+        access = s3.access()
+        endpoint = urlsplit(access.endpoint)
+        is_amazon = ".amazonaws.com" in endpoint.netloc and "." not in self._bucket
+        in_host = access.addressing == "virtual" or (access.addressing == "auto" and is_amazon)
+        return {
+            "AWS_S3_ENDPOINT": (endpoint.netloc + endpoint.path).rstrip("/"),
+            "AWS_HTTPS": "YES" if endpoint.scheme == "https" else "NO",
+            "AWS_VIRTUAL_HOSTING": "TRUE" if in_host else "FALSE",
+            **dict.fromkeys(["AWS_REGION", "AWS_DEFAULT_REGION"], access.region),
+            "AWS_NO_SIGN_REQUEST": "NO" if access.secret_key else "YES",
+            "AWS_ACCESS_KEY_ID": access.access_key,
+            "AWS_SECRET_ACCESS_KEY": access.secret_key,
+            "AWS_SESSION_TOKEN": access.token,
+            **({"GDAL_CURL_CA_BUNDLE": access.ca_bundle} if access.ca_bundle else {}),
+        }
+
+
+def _overhear(record: logging.LogRecord) -> bool:
+    if (heard := getattr(_listener, "heard", None)) is None:
+        return record.levelno >= logging.getLogger("rasterio").getEffectiveLevel()
+    if record.levelno >= logging.INFO:
+        heard.add(without_scratch(record.getMessage()))
+    return False
+
+
+# rasterio passes GDAL's messages on only through these, and an error that it survives as INFO.
+for _logger in map(logging.getLogger, ["rasterio._env", "rasterio._err"]):
+    _logger.setLevel(logging.INFO)
+    _logger.addFilter(_overhear)
+
+
+_PROBE_BYTES = 2**16
+
+
+class _DoubtError(Exception):
+    pass
+
+
+class Streamed(Source):
+    """To GDAL a lost request looks like a damaged file, or like the absence of a mask or sidecar.
+
+    So a complaint counts only if a fresh start, made while S3 answers, brings the very same one.
+    """
+
+    def __init__(
+        self,
+        path: AnyPath,
+        locate: Callable[[ExitStack], Path | str],
+        drivers: Sequence[str],
+        objects: Sequence[S3Path],
+    ) -> None:
+        """`locate` gives GDAL's name for it, anew for each start."""
+        super().__init__(path, "", drivers)
+        self._locate, self._held = locate, ExitStack()
+        self._probed, self._endings = objects[0], readable_endings(objects)
+        self._harmless: set[str] = set()
+
+    def use(self, work: Callable[[Any], T]) -> T:
+        try:
+            with self._lock:
+                return with_retries("S3", lambda: self._confirmed(work), _is_doubt)
+        except _DoubtError:
+            raise StoreError(
+                f"S3 keeps failing requests for parts of {self._path}: check the store and the "
+                "network, and run this again"
+            ) from None
+
+    def close(self) -> None:
+        with self._lock, self._held:
+            super().close()
+
+    def _confirmed(self, work: Callable[[Any], T]) -> T:
+        outcome, complaints = self._attempt(work)
+        if earlier := complaints:
+            self._start_afresh()
+            outcome, complaints = self._attempt(work)
+            is_lost = any(map(tells_of_lost_request, complaints))
+            if is_lost or complaints not in (set(), earlier):
+                self._start_afresh()
+                raise _DoubtError
+        if isinstance(outcome, ImageError):
+            self._start_afresh()
+            raise outcome
+        self._harmless |= complaints
+        return outcome
+
+    def _attempt(self, work: Callable[[Any], T]) -> tuple[T | ImageError, set[str]]:
+        self._name = self._name or self._locate(self._held)
+        with reaching(self._probed.bucket, self._endings) as heard:
+            try:
+                return super().use(work), heard - self._harmless
+            except ImageError as error:
+                error.args = (without_scratch(str(error)),)
+                return error, (heard - self._harmless) | {str(error)}
+
+    def _start_afresh(self) -> None:
+        """Drop what GDAL has read, and wait until S3 answers or says why it will not."""
+        self.close()
+        self._dataset, self._name = None, ""
+        try:
+            if self._probed.stat().st_size:
+                self._probed.read_range(0, _PROBE_BYTES)
+        except FileNotFoundError:
+            raise ImageError(f"{self._probed} was removed while it was read") from None
+
+
+def _is_doubt(error: BaseException) -> bool:
+    return isinstance(error, _DoubtError)
+
+
+def open_source(path: AnyPath, held: ExitStack, drivers: Sequence[str] = DRIVERS) -> Source:
+    """It lasts until `held` is closed."""
+    source: Source
+    if is_mosaic(path):
+        source = _open_mosaic(path, held)
+    elif isinstance(path, S3Path) and not is_small(path):
+        source = Streamed(path, functools.partial(name_with_sidecars, path), drivers, [path])
+    else:
+        source = Source(path, held.enter_context(at_hand(path)), drivers)
+    return held.enter_context(closing(source))
+
+
+def _open_mosaic(path: AnyPath, held: ExitStack) -> Source:
+    parts = sorted(mosaic_parts(path), key=str)
+    if objects := [part for part in parts if isinstance(part, S3Path) and not is_mosaic(part)]:
+        return Streamed(path, functools.partial(_located, path), ["VRT"], objects)
+    if isinstance(path, Path) and all(isinstance(part, Path) for part in parts):
+        return Source(path, path, ["VRT"])
+    return Source(path, _located(path, held), ["VRT"])
+
+
+def widest_part_block(path: AnyPath) -> int:
+    """Of the files that a VRT draws on, each of which must be one that we would open ourselves."""
+    parts = sorted((part for part in mosaic_parts(path) if not is_mosaic(part)), key=str)
+    widths = [_block_width(Source(part, part, DRIVERS)) for part in parts if isinstance(part, Path)]
+    if objects := [part for part in parts if isinstance(part, S3Path)]:
+        widths += map_ahead(
+            lambda part: _stored_block_width(part, part.stat().etag), objects, threads=CONCURRENCY
+        )
+    return max(widths, default=0)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _stored_block_width(part: S3Path, _etag: str) -> int:
+    return _block_width(Streamed(part, lambda _: gdal_name(part), DRIVERS, [part]))
+
+
+def _block_width(source: Source) -> int:
+    with closing(source):
+        return source.use(lambda dataset: int(dataset.block_shapes[0][1]))
+
+
+def _located(path: AnyPath, held: ExitStack) -> Path:
+    """A copy of a VRT that names its parts in full, since S3 knows no ".." and GDAL no s3://."""
+    mosaic, name_of = read_mosaic(path), functools.cache(lambda part: _name(part, held))
+    for element, part in fetched_ahead(sources(path, mosaic), lambda pair: _sidecars(pair[1])):
+        element.text = name_of(part)
+    file = scratch_folder(held) / path.name
+    # GDAL remembers, by name and options, a part that once failed to open, and reads it as blank.
+    for source in mosaic.findall(".//SourceFilename/.."):
+        if (options := source.find("OpenOptions")) is None:
+            options = ElementTree.SubElement(source, "OpenOptions")
+        ElementTree.SubElement(options, "OOI", key="@OPENED_FROM").text = file.parent.name
+    ElementTree.ElementTree(mosaic).write(file, encoding="utf-8")
+    return file
+
+
+def _sidecars(part: AnyPath) -> list[S3Path]:
+    return with_sidecars(part)[1:] if isinstance(part, S3Path) else []
+
+
+def _name(part: AnyPath, held: ExitStack) -> str:
+    if is_mosaic(part):
+        return str(_located(part, held))
+    return name_with_sidecars(part, held) if isinstance(part, S3Path) else str(part.absolute())

@@ -13,10 +13,9 @@ from PIL.ImageFile import ImageFile
 
 from wildtally.errors import ImageError
 from wildtally.imagery.bands import GREY, RGB
-from wildtally.imagery.geometry import Window
-from wildtally.imagery.georeferencing import world_file_georeference
+from wildtally.imagery.geo import Window, world_file_georeference
 from wildtally.imagery.image import Image, ImageFacts, Pixels
-from wildtally.storage.fetching import at_hand
+from wildtally.storage.prefetch import at_hand
 
 MAX_PHOTO_PIXELS = 300_000_000
 # The limit above takes the place of Pillow's, which survey cameras exceed.

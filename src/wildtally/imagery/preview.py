@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.imagery.bands import PAN, RGB
-from wildtally.imagery.image import Pixels
+from wildtally.imagery.image import Image, Pixels
 
 # Animals are often the few brightest pixels, so little is clipped at the top.
 _STRETCH_PERCENTILES = (1, 99.9)
@@ -32,3 +32,9 @@ def _shown_bands(bands: Sequence[str]) -> list[int]:
     if set(RGB) <= set(bands):
         return [bands.index(name) for name in RGB]
     return [0, 1, 2] if len(bands) >= 3 else [0, 0, 0]
+
+
+def thumbnail(image: Image, longest_px: int) -> NDArray[np.uint8]:
+    facts = image.facts
+    view = image.resized(*facts.scaled_size(min(1, longest_px / max(facts.width, facts.height))))
+    return to_rgb(view.read(view.facts.extent), facts.bands)

@@ -1,6 +1,16 @@
-"""TIFF, VRT and JPEG 2000, read by window through rasterio."""
+"""TIFF, VRT and JPEG 2000, read by window through rasterio.
 
+Windows from a scene that is stored in strips as wide as itself.
+
+One window costs the decoding of its rows from edge to edge. Keeping those rows in memory for the
+next window would make memory grow with the scene, so they wait in a temporary file.
+"""
+
+import tempfile
+import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
+from io import BufferedRandom
 from typing import Any
 
 import numpy as np
@@ -9,18 +19,140 @@ from rasterio.enums import ColorInterp, MaskFlags
 
 from wildtally.errors import ImageError
 from wildtally.imagery import gdal
-from wildtally.imagery.bands import RGB, Band
-from wildtally.imagery.geometry import Georeference, Window
-from wildtally.imagery.georeferencing import georeference, world_file_georeference
+from wildtally.imagery.bands import GREY, RGB, Band, band_name, is_placeholder, placeholder
+from wildtally.imagery.gdal import open_source, widest_part_block
+from wildtally.imagery.geo import Georeference, Window, georeference, world_file_georeference
 from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels
-from wildtally.imagery.raster_bands import alpha_index, describe_bands
-from wildtally.imagery.sources import open_source, widest_part_block
-from wildtally.imagery.strips import SpooledStrips
-from wildtally.storage.places import place
+from wildtally.storage.paths import as_path
+
+_SAMPLES_ACROSS = 4
+_SAMPLE_PX = 64
+_OPAQUE = (1, 255, 65535)
+_UNINFORMATIVE_TAGS = ("undefined", "grey", "alpha", "palette", "otherir")
+
+
+def alpha_index(dataset: Any, *, expected_bands: int) -> int | None:
+    """The GDAL index of the band that is a mask, if there is one.
+
+    GDAL tags the fourth of four 8-bit bands as alpha unless told otherwise, so the tag is often
+    on near infrared. The values tell them apart: a mask is opaque nearly wherever it is not clear.
+    They are sampled at fixed places, so the answer is one for the whole file.
+    """
+    described = [band_name(text or "") for text in dataset.descriptions]
+    if "alpha" in described:
+        return described.index("alpha") + 1
+    tags = [tag.name for tag in dataset.colorinterp]
+    if "alpha" not in tags or dataset.count == 1:
+        return None
+    position = tags.index("alpha")
+    if described[position] and not is_placeholder(described[position]):
+        return None
+    shown = _nonzero_sample(dataset, position + 1)
+    if shown.size:
+        opaque = np.isin(shown, _OPAQUE).mean()
+        if not 0.5 <= opaque <= 0.98:
+            return position + 1 if opaque > 0.5 else None
+    # An empty scene, a wide feathered edge or saturated cloud: either reading is possible.
+    return None if expected_bands == dataset.count else position + 1
+
+
+def describe_bands(dataset: Any, indexes: Sequence[int]) -> list[Band]:
+    tags = [band_name(dataset.colorinterp[index - 1].name) for index in indexes]
+    automatic = tuple(tags[:3]) == RGB
+    bands = []
+    for position, (index, tag) in enumerate(zip(indexes, tags, strict=True)):
+        described = band_name(dataset.descriptions[index - 1] or "")
+        if described and not is_placeholder(described):
+            bands.append(Band(described, stated=True))
+        elif tag not in _UNINFORMATIVE_TAGS:
+            bands.append(Band(tag, stated=not (automatic and position < 3)))
+        else:
+            bands.append(Band(GREY if len(indexes) == 1 else placeholder(position)))
+    # A name that stands twice identifies nothing, unless only one of the two was stated.
+    return [
+        Band(placeholder(position))
+        if sum(other.name == band.name and other.stated >= band.stated for other in bands) > 1
+        else band
+        for position, band in enumerate(bands)
+    ]
+
+
+def _nonzero_sample(dataset: Any, index: int) -> NDArray[Any]:
+    def nonzero(window: Window) -> NDArray[Any]:
+        rows, cols = (window.row, window.bottom), (window.col, window.right)
+        values = dataset.read(index, window=(rows, cols))
+        return np.extract((values != 0) & (values != dataset.nodata), values)
+
+    extent = Window(0, 0, dataset.width, dataset.height)
+    cells = extent.tiles(*(-(-size // _SAMPLES_ACROSS) for size in dataset.shape[::-1]))
+    centres = (Window(c.col + c.width // 2, c.row + c.height // 2, 0, 0) for c in cells)
+    sample = np.concatenate(
+        [nonzero(centre.grown(_SAMPLE_PX // 2).intersection(extent)) for centre in centres]
+    )
+    if sample.size:
+        return sample
+    # A narrow transect can pass between the samples.
+    strips = extent.tiles(extent.width, max(PIECE_PX**2 // extent.width, 1))
+    return next((found for found in map(nonzero, strips) if found.size), sample)
+
+
+MAX_SPOOL_BYTES = 2 * 2**30
+_SLAB_BYTES = 8 * 2**20
+
+
+class SpooledStrips(Image):
+    """Decodes `source` in slabs of whole strips. A slab stays until another needs its slot."""
+
+    def __init__(self, source: Image, *, strip_rows: int) -> None:
+        self.facts = facts = source.facts
+        self._source = source
+        row_bytes = facts.width * (len(facts.bands) * np.dtype(facts.dtype).itemsize + 1)
+        self._slab_rows = max(_SLAB_BYTES // (row_bytes * strip_rows), 1) * strip_rows
+        self._slots = max(MAX_SPOOL_BYTES // (row_bytes * self._slab_rows), 1)
+        self._slab_in_slot: dict[int, int] = {}
+        self._values, self._valid = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    def _read_inside(self, window: Window) -> Pixels:
+        values = np.empty((window.height, window.width, len(self.facts.bands)), self.facts.dtype)
+        valid = np.empty((window.height, window.width), bool)
+        with self._lock:
+            for row in range(window.height):
+                slab, row_in_slab = divmod(window.row + row, self._slab_rows)
+                pixel = self._spooled(slab) + row_in_slab * self.facts.width + window.col
+                _load(self._values, pixel, values[row])
+                _load(self._valid, pixel, valid[row])
+        return Pixels(values, None if valid.all() else valid)
+
+    def _spooled(self, slab: int) -> int:
+        """How many pixels into the files a slab begins, once it is there."""
+        slot = slab % self._slots
+        start = slot * self._slab_rows * self.facts.width
+        if self._slab_in_slot.get(slot) != slab:
+            pixels = self._source.read(self._slab_window(slab))
+            for file, array in ((self._values, pixels.values), (self._valid, pixels.valid_mask)):
+                file.seek(start * array[0, 0].nbytes)
+                file.write(np.ascontiguousarray(array).data)
+            self._slab_in_slot[slot] = slab
+        return start
+
+    def _slab_window(self, slab: int) -> Window:
+        rows = Window(0, slab * self._slab_rows, self.facts.width, self._slab_rows)
+        return rows.intersection(self.facts.extent)
+
+    def close(self) -> None:
+        self._values.close()
+        self._valid.close()
+        self._source.close()
+
+
+def _load(file: BufferedRandom, pixel: int, row: NDArray[Any]) -> None:
+    file.seek(pixel * row.strides[0])
+    file.readinto(row.data)
 
 
 def open_raster(path: str, *, expected_bands: int) -> tuple[Image, list[Band]]:
-    part_width = widest_part_block(place(path))
+    part_width = widest_part_block(as_path(path))
     raster = Raster(path, expected_bands=expected_bands)
     # Windows side by side share strips, which GDAL decodes again if its cache cannot hold them.
     block_width = max(part_width, raster.block_shape[1])
@@ -33,7 +165,7 @@ def open_raster(path: str, *, expected_bands: int) -> tuple[Image, list[Band]]:
 class Raster(Image):
     def __init__(self, path: str, *, expected_bands: int) -> None:
         with ExitStack() as held:
-            self._source = open_source(place(path), held)
+            self._source = open_source(as_path(path), held)
             self._source.use(lambda dataset: self._describe(path, dataset, expected_bands))
             self._held = held.pop_all()
 

@@ -1,5 +1,6 @@
-"""What counting takes and gives, for either task."""
+"""What counting takes and gives, for either task, and an image's result as a row."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.inference.drift import judge_image
 from wildtally.inference.peaks import Detections
-from wildtally.inference.regions import Region
-from wildtally.storage.fetching import fetched_ahead
+from wildtally.inference.radiometry import Region
+from wildtally.storage.prefetch import fetched_ahead
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Target:
     def where_to_count(self, facts: ImageFacts) -> Any:
         if self.area is not None or not self.files.mask:
             return self.area
-        from wildtally.imagery.areas import read_area
+        from wildtally.imagery.masks import read_area
 
         return read_area(self.files.mask, facts)
 
@@ -86,3 +88,32 @@ class Counter(ABC):
             if isinstance(result, Failure):
                 raise ImageError(result.reason)
             yield result
+
+
+def count_columns(classes: Sequence[str]) -> list[str]:
+    by_class = [f"count_{name}" for name in classes] if len(classes) > 1 else []
+    return ["image", "count", "status", *by_class, "surveyed_m2", "drift", "drift_share", "note"]
+
+
+def count_row(result: Tally | Failure, classes: Sequence[str]) -> list[object]:
+    """A failed image has no count, which is not a count of zero."""
+    image, shown = result.target.files.image, len(classes) if len(classes) > 1 else 0
+    if isinstance(result, Failure):
+        return [image, math.nan, "failed", *[math.nan] * (shown + 1), "", math.nan, result.reason]
+    number = _to_four_places if result.detections is None else int
+    by_class = [number(count) for count in result.counts[:shown]]
+    surveyed_m2 = math.nan if result.surveyed_m2 is None else round(result.surveyed_m2, 2)
+    note = result.warning if result.surveyed_px else "it holds no pixels to survey"
+    return [
+        image,
+        number(result.count),
+        "ok",
+        *by_class,
+        surveyed_m2,
+        *judge_image(result.regions),
+        note,
+    ]
+
+
+def _to_four_places(count: float) -> float:
+    return round(float(count), 4)

@@ -13,8 +13,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from wildtally.errors import WildtallyError
-from wildtally.inference.radiometry import CONTRAST, DARKEST, FINE_DETAIL, FIRST_BAND
-from wildtally.inference.regions import Region, Vectors
+from wildtally.inference.radiometry import (
+    CONTRAST,
+    DARKEST,
+    FINE_DETAIL,
+    FIRST_BAND,
+    Region,
+    Vectors,
+)
 
 PROFILE = "imagery.safetensors"
 SIGNS = ("hazy", "blurred", "other light", "other ground")

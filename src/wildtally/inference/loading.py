@@ -3,11 +3,10 @@
 from wildtally.inference.counter import Counter
 from wildtally.inference.detection import DetectionCounter
 from wildtally.inference.drift import DriftProfile
-from wildtally.inference.regions import Appraisal
+from wildtally.inference.radiometry import Appraisal
 from wildtally.inference.regression import RegressionCounter
 from wildtally.inference.runtimes import Runtime, load_runtime
-from wildtally.models.bundle import Bundle
-from wildtally.models.card import RegressionCard
+from wildtally.models.bundle import Bundle, RegressionCard
 
 
 def load_counter(

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
-from wildtally.inference.lanes import Lanes
 from wildtally.inference.radiometry import FIRST_BAND
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
-from wildtally.models.card import Precision
-from wildtally.storage.threads import thread_budget
+from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, Precision
+from wildtally.storage.threads import ResourcePool, thread_budget
 
 _MOST_CLASSES_IN_FP32 = 16
 
@@ -45,7 +43,7 @@ class OpenVinoRuntime:
         # Format 1 has an output "cells", in which radiometry stands before each embedding.
         radiometric = FIRST_BAND + len(bundle.card.imagery.bands)
         self._starts = [radiometric * ("cells" in one.get_names()) for one in self._model.outputs]
-        self._requests = Lanes(self._model.create_infer_request() for _ in range(self.lanes))
+        self._requests = ResourcePool(self._model.create_infer_request() for _ in range(self.lanes))
 
     def __call__(self, pixels: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, Pixels
 from wildtally.inference.counter import Counter, Failure, Tally, Target
-from wildtally.inference.regions import Appraisal, unscaled, whole_region
+from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
 from wildtally.inference.runtimes import Array, Runtime
-from wildtally.models.card import RegressionCard
+from wildtally.models.bundle import RegressionCard
 from wildtally.storage.threads import map_ahead
 
 # How far outside the training images' range of sizes an image may be, and still be squeezed.
@@ -28,7 +28,7 @@ def read_within(view: Image, window: Window, area: Any, native: ImageFacts) -> P
     pixels = view.read(window)
     if area is None:
         return pixels
-    from wildtally.imagery.areas import area_mask
+    from wildtally.imagery.masks import area_mask
 
     scale = (view.facts.width / native.width, view.facts.height / native.height)
     return Pixels.masked(pixels.values, pixels.valid_mask & area_mask(area, window, scale=scale))

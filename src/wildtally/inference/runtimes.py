@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from wildtally.errors import WildtallyError
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
 from wildtally.inference.torch_runtime import TorchRuntime
-from wildtally.models.bundle import Bundle
-from wildtally.models.card import Device, Precision
+from wildtally.models.bundle import Bundle, Device, Precision
 
 Array = NDArray[np.float32]
 
@@ -89,3 +88,20 @@ def fp32_is_asked_for() -> bool:
             "precision that the model was checked in"
         )
     return bool(asked)
+
+
+# Axes of NHWC pixels. The first leaves them as they are.
+MIRRORINGS = ((), (1,), (2,), (1, 2))
+
+
+class Mirrored:
+    """A runtime whose maps are mirrored back, so that they still fit the image's labels."""
+
+    def __init__(self, runtime: Runtime, axes: tuple[int, ...]) -> None:
+        self.name, self.precision = runtime.name, runtime.precision
+        self.batch_px, self.lanes = runtime.batch_px, runtime.lanes
+        self._runtime, self._axes = runtime, axes
+
+    def __call__(self, pixels: Array) -> list[Array]:
+        outputs = self._runtime(np.flip(pixels, self._axes).copy(order="K"))
+        return [np.flip(output, self._axes) if output.ndim > 2 else output for output in outputs]

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wildtally.inference.lanes import Lanes
-from wildtally.models.bundle import Bundle
-from wildtally.models.card import Precision
+from wildtally.models.bundle import Bundle, Precision
+from wildtally.storage.threads import ResourcePool
 
 
 class TorchRuntime:
@@ -21,13 +20,13 @@ class TorchRuntime:
     def __init__(self, bundle: Bundle, device: str, precision: Precision = "fp32") -> None:
         import torch
 
-        from wildtally.models.weights import ChannelsLast, finishing_in_fp32, load_network
+        from wildtally.models.export import ChannelsLast, finishing_in_fp32, load_network
 
         self.name, self.precision = f"torch {device} {precision}", precision
         self._device, self._on_gpu = device, device == "cuda"
         network = ChannelsLast(finishing_in_fp32(load_network(bundle)))
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._streams = Lanes(
+        self._streams = ResourcePool(
             torch.cuda.Stream() if self._on_gpu else None for _ in range(self.lanes)
         )
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ from typing import Any
 from kfp import components, local
 from kfp.local.orchestrator import task_spec_utils
 
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
 
 
 def run(pipeline: str, arguments: dict[str, object], folder: Path) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.places import Place
+from wildtally.storage.paths import AnyPath
 
 PLACE_COLUMNS = ["site", "season", "survey"]
 # The names under which files give each of our columns, the most trusted first.
@@ -25,7 +25,7 @@ _OPTIONAL = ("width", "height", "score", "frame_width", "frame_height", "as_stor
 
 @dataclass(frozen=True)
 class Marks:
-    path: Place
+    path: AnyPath
     rows: pd.DataFrame
     """`row` in the file, x, y, the _OPTIONAL numbers (NaN where absent) and the TEXT_COLUMNS."""
     space: Literal["pixels", "map"]
@@ -64,7 +64,7 @@ def tidy_names(names: pd.Series) -> pd.Series:
 
 
 def mark_rows(
-    path: Place, numbers: Mapping[str, ArrayLike], attributes: pd.DataFrame
+    path: AnyPath, numbers: Mapping[str, ArrayLike], attributes: pd.DataFrame
 ) -> pd.DataFrame:
     """The rows of `Marks`, from a file's text `attributes`, which are indexed by row number."""
     rows = pd.DataFrame(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, signal
 
-from wildtally.imagery.geometry import Window
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image
 
 Floats = NDArray[np.float64]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wildtally.models.encoders import build_encoder
+from wildtally.models.backbones import build_encoder
 from wildtally.models.network import EMBEDDING_STRIDE, Network
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wildtally.errors import WildtallyError
-from wildtally.models.encoders import build_encoder
+from wildtally.models.backbones import build_encoder
 from wildtally.models.network import Detector, convolution
 
 # Nearly every cell is background, so training starts from that belief.

@@ -2,7 +2,7 @@
 
 import logging
 
-from wildtally.storage.garbage import collect_less
+from wildtally.storage.processes import collect_less
 
 collect_less()
 

@@ -6,22 +6,19 @@ from itertools import product
 from pathlib import Path
 
 from wildtally.datasets.dataset import Dataset
-from wildtally.datasets.description import study_of
-from wildtally.datasets.splitting import hold_out_site
+from wildtally.datasets.splits import hold_out_site
 from wildtally.errors import WildtallyError
-from wildtally.evaluation.folds import Fold, assess_folds
-from wildtally.evaluation.report import Report
-from wildtally.evaluation.wording import counted
 from wildtally.progress import concerning, note
-from wildtally.steps.failing import failing, step_of
-from wildtally.steps.publishing import conclude, output_folder
-from wildtally.steps.retrying import retried_step_of
+from wildtally.reports.crossval import Fold, assess_folds
+from wildtally.reports.page import Report, counted
+from wildtally.steps.lifecycle import conclude, failing, output_folder, retried_step_of, step_of
 from wildtally.storage.files import read_json, write_json
 from wildtally.storage.threads import share_cores
+from wildtally.study.loading import study_of
 from wildtally.study.settings import Study
-from wildtally.tasks.assessing import assess_once
-from wildtally.tracking.resuming import new_epoch_logger, resume_or_start_child
-from wildtally.training.bundling import train_bundle
+from wildtally.tasks.assessment import assess_once
+from wildtally.tracking.runs import new_epoch_logger, resume_or_start_child
+from wildtally.training.train import train_bundle
 
 
 def plan_folds(run_id: str, dataset: Path) -> list[int]:

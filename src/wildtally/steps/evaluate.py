@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from wildtally.datasets.samples import SplitData
+from wildtally.datasets.dataset import SplitData
 from wildtally.models.bundle import Bundle
-from wildtally.steps.failing import step_of
-from wildtally.steps.publishing import output_of, publishing
+from wildtally.steps.lifecycle import output_of, publishing, step_of
 from wildtally.storage.files import write_text
 from wildtally.storage.tables import write_table
-from wildtally.tasks.assessing import assess_once
+from wildtally.tasks.assessment import assess_once
 
 PREDICTIONS = "predictions.csv"
 

@@ -3,22 +3,21 @@
 from pathlib import Path
 from shutil import copytree
 
-from wildtally.datasets.samples import SplitData
-from wildtally.evaluation.assessment import Assessment
-from wildtally.evaluation.training_report import training_report
-from wildtally.kubeflow.outputs import MODEL
+from wildtally.datasets.dataset import SplitData
+from wildtally.kubeflow.pipelines import MODEL
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note
-from wildtally.steps.failing import step_of
-from wildtally.steps.publishing import conclude, output_of
+from wildtally.reports.assessment import Assessment
+from wildtally.reports.training import training_report
+from wildtally.steps.lifecycle import conclude, output_of, step_of
 from wildtally.steps.search import SEARCH_FINDINGS
 from wildtally.storage.files import whole, write_text
-from wildtally.storage.places import Place
+from wildtally.storage.paths import AnyPath
 from wildtally.storage.results import results_lease
-from wildtally.tasks.choosing import task_for
+from wildtally.tasks.registry import task_for
 from wildtally.tracking.gate import pass_gate
 from wildtally.tracking.registry import model_uri
-from wildtally.training.bundling import read_history
+from wildtally.training.train import read_history
 
 
 def gate(
@@ -55,7 +54,7 @@ def gate(
     return dict(judged.metrics["test"])
 
 
-def copy_model(bundle: Bundle, results: Place) -> None:
+def copy_model(bundle: Bundle, results: AnyPath) -> None:
     # In S3 a copy that is cut short has no card, and would pass for someone else's folder.
     folder, underway = results / MODEL, results / f".partial-{MODEL}"
     with results_lease(results):

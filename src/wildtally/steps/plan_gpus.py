@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wildtally.datasets.description import study_of
+from wildtally.study.loading import study_of
 
 
 def plan_gpus(data: Path, gpus: int) -> int:

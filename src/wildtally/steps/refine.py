@@ -5,22 +5,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from shutil import copyfile
 
+from wildtally.datasets.dataset import SplitData
 from wildtally.datasets.recounts import read_recounts, recounts_folder
-from wildtally.datasets.samples import SplitData
-from wildtally.evaluation.assessment import Assessment
-from wildtally.kubeflow.outputs import REFINEMENT, WAIT
+from wildtally.kubeflow.pipelines import REFINEMENT, WAIT
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
-from wildtally.steps.failing import step, step_of
-from wildtally.steps.opening import require_shared_services
-from wildtally.steps.publishing import output_folder, require_lasting
+from wildtally.recounts.comparison import comparison_section
+from wildtally.recounts.refine import advance, describe
+from wildtally.reports.assessment import Assessment
+from wildtally.steps.lifecycle import (
+    output_folder,
+    require_lasting,
+    require_shared_services,
+    step,
+    step_of,
+)
 from wildtally.storage.files import write_json, write_text
 from wildtally.study.loading import load_study
-from wildtally.surveys.refinement.advice import describe
-from wildtally.surveys.refinement.comparing import comparison_section
-from wildtally.surveys.refinement.rounds import advance
-from wildtally.tasks.choosing import task_for
-from wildtally.tracking.ledgers import read_ledger
+from wildtally.tasks.registry import task_for
+from wildtally.tracking.ledger import read_ledger
 from wildtally.tracking.registry import fetch, list_models
 
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from wildtally.datasets.description import study_of
 from wildtally.models.bundle import Bundle
-from wildtally.steps.failing import step_of
-from wildtally.tracking import registering
+from wildtally.steps.lifecycle import step_of
+from wildtally.study.loading import study_of
+from wildtally.tracking import registration
 
 
 def register(run_id: str, data: Path, model: Path) -> int:
     with step_of(run_id, "Register"):
-        return registering.register(study_of(data).name, Bundle.load(model), run_id=run_id)
+        return registration.register(study_of(data).name, Bundle.load(model), run_id=run_id)

@@ -6,20 +6,25 @@ from pathlib import Path
 from shutil import copyfile
 
 from wildtally.errors import StoreError, WildtallyError
-from wildtally.evaluation.wording import counted, named
 from wildtally.progress import note
-from wildtally.steps.failing import failing, step, step_of
-from wildtally.steps.opening import require_shared_services
-from wildtally.steps.publishing import output_folder, publishing
-from wildtally.storage.outputs import REPORT, results_of
-from wildtally.storage.places import Place
+from wildtally.reports.page import counted, named
+from wildtally.seasons.archive import list_surveys
+from wildtally.seasons.plan import Retraining, SeasonPlan
+from wildtally.seasons.store import SeasonStore
+from wildtally.steps.lifecycle import (
+    failing,
+    output_folder,
+    publishing,
+    require_shared_services,
+    step,
+    step_of,
+)
+from wildtally.storage.paths import AnyPath
 from wildtally.storage.threads import share_cores
+from wildtally.storage.workspace import REPORT, results_of
 from wildtally.study.loading import load_study
 from wildtally.study.settings import Study
-from wildtally.surveys.seasons.archive import list_surveys
-from wildtally.surveys.seasons.plan import Plan, Retraining
-from wildtally.surveys.seasons.shelf import Shelf
-from wildtally.tracking import registry, trainings
+from wildtally.tracking import registry, runs
 from wildtally.tracking.runs import Run
 
 TRAINING = "training"
@@ -30,11 +35,11 @@ def open_season(study_uri: str, overrides: str, output_uri: str, season: str) ->
     with step("Find the surveys"):
         require_shared_services()
         study = load_study(study_uri, shlex.split(overrides))
-        shelf = Shelf(_results(study.name, output_uri))
+        store = SeasonStore(_results(study.name, output_uri))
         with failing(Run.start(study.name, pipeline="season")) as run:
             run.log_params({**study.model_dump(mode="json"), "only_season": season})
             surveys = list_surveys(study, season=season)
-            shelf.claim()
+            store.claim()
             seasons = counted(len({place.season for place in surveys}), "season")
             note(f"{counted(len(surveys), 'survey')} in {seasons}")
     return run.id
@@ -52,7 +57,7 @@ def find_labels(run_id: str, study_uri: str, overrides: str, output_uri: str) ->
         from wildtally.datasets.validation import validate_study
 
         dataset = validate_study(study).dataset
-        if dataset and trainings.gated(run, dataset.digest):
+        if dataset and runs.gated(run, dataset.digest):
             run.tag(labels="known")
             note("They are as before, so nothing is trained")
             return ""
@@ -64,7 +69,7 @@ def plan_season(
     run_id: str, study_uri: str, overrides: str, output_uri: str, season: str, planned: Path
 ) -> list[int]:
     """Returns the numbers of the shards."""
-    from wildtally.surveys.seasons import planning
+    from wildtally.seasons import shards
 
     with step_of(run_id, "Fix the model, and find what is new") as run, ExitStack() as stack:
         study = load_study(study_uri, shlex.split(overrides))
@@ -75,9 +80,9 @@ def plan_season(
             raise
         except WildtallyError as error:
             raise WildtallyError(_no_champion(error, retraining)) from None
-        shelf = Shelf(_results(study.name, output_uri))
-        plan = planning.plan_season(
-            study, bundle, uri, shelf, planned, season=season, retraining=retraining
+        store = SeasonStore(_results(study.name, output_uri))
+        plan = shards.plan_season(
+            study, bundle, uri, store, planned, season=season, retraining=retraining
         )
         run.tag(model_uri=uri, retraining=retraining.status)
         note(f"{counted(sum(map(len, plan.shards)), 'survey')} to count with {uri}")
@@ -86,19 +91,19 @@ def plan_season(
 
 def count_shard(planned: Path, shard: int, output_uri: str) -> None:
     """A shard that fails leaves the run open, so that the other surveys are still published."""
-    plan = Plan.load(planned)
+    plan = SeasonPlan.load(planned)
     share_cores(len(plan.shards))
-    from wildtally.surveys.seasons import shards
+    from wildtally.seasons import shards
 
     with step(f"Count shard {shard + 1} of {len(plan.shards)}"):
         shards.count_shard(planned, shard, _results(plan.study, output_uri))
 
 
 def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> None:
-    from wildtally.surveys.seasons.publishing import publish
+    from wildtally.seasons.report import publish
 
     with step_of(run_id, "Publish the totals") as run:
-        plan = Plan.load(planned)
+        plan = SeasonPlan.load(planned)
         with publishing(run, None) as draft:
             series = publish(plan, _results(plan.study, output_uri), draft, run_id=run_id)
             copyfile(draft / REPORT, page)
@@ -113,7 +118,7 @@ def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> N
         run.end("FINISHED")
 
 
-def _results(study_name: str, output_uri: str) -> Place:
+def _results(study_name: str, output_uri: str) -> AnyPath:
     """The next run needs the counts, so a season always has a folder."""
     folder = output_folder("season", study_name, output_uri) or results_of("season", study_name, "")
     return folder.absolute()
@@ -121,15 +126,15 @@ def _results(study_name: str, output_uri: str) -> Place:
 
 def _retraining(study: Study, run: Run) -> Retraining:
     """A training that fails hands nothing on, so what became of it is read from MLflow."""
-    tags = trainings.own_tags(run)
+    tags = runs.own_tags(run)
     if not study.season.retrain:
         return Retraining(status="off")
     if tags.get("labels") == "known":
         return Retraining(status="no new labels")
-    if tags.get("labels_digest") and (verdict := trainings.gated(run, tags["labels_digest"])):
+    if tags.get("labels_digest") and (verdict := runs.gated(run, tags["labels_digest"])):
         status = "promoted" if verdict.promoted else "refused"
         return Retraining(status=status, reason=verdict.reason)
-    reason = trainings.training_error(run) or "a step crashed or was killed"
+    reason = runs.training_error(run) or "a step crashed or was killed"
     return Retraining(status="failed", reason=reason)
 
 

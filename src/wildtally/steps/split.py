@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from wildtally.datasets.dataset import Dataset
-from wildtally.datasets.splitting import SPLITS, split_dataset
+from wildtally.datasets.splits import SPLITS, split_dataset
 from wildtally.progress import note
-from wildtally.steps.failing import step_of
-from wildtally.steps.publishing import publishing
+from wildtally.steps.lifecycle import publishing, step_of
 from wildtally.storage.leases import shared_lease
 from wildtally.storage.tables import write_table
-from wildtally.tracking.ledgers import read_ledger, record_ledger
+from wildtally.tracking.ledger import read_ledger, record_ledger
 
 _RECORDED = ["image", "split", "group", "site", "count", "weight", "picture", "area"]
 

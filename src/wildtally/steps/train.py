@@ -4,11 +4,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from shutil import copytree
 
-from wildtally.datasets.samples import SplitData
-from wildtally.steps.retrying import retried_step_of
+from wildtally.datasets.dataset import SplitData
+from wildtally.steps.lifecycle import retried_step_of
 from wildtally.tracking.registry import fetch
-from wildtally.tracking.resuming import new_epoch_logger
-from wildtally.training.bundling import train_bundle
+from wildtally.tracking.runs import new_epoch_logger
+from wildtally.training.train import train_bundle
 
 
 def train(run_id: str, data: Path, model: Path, start_uri: str = "", *, gpus: int = 0) -> None:
@@ -17,7 +17,7 @@ def train(run_id: str, data: Path, model: Path, start_uri: str = "", *, gpus: in
     with retried_step_of(run_id, title, task=title) as run, ExitStack() as stack:
         split, nodes = SplitData.load(data), None
         if (count := split.dataset.study.training.nodes) > 1:
-            from wildtally.kubeflow.train_job import cluster_nodes
+            from wildtally.kubeflow.trainjob import cluster_nodes
 
             nodes = cluster_nodes(count, gpus)
         start = stack.enter_context(fetch(start_uri))[0] if start_uri else None

@@ -5,17 +5,22 @@ from pathlib import Path
 
 from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
-from wildtally.evaluation.findings import abridged, validation_report
-from wildtally.evaluation.wording import counted
 from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
-from wildtally.steps.failing import failing, step
-from wildtally.steps.opening import require_shared_database, require_shared_services
-from wildtally.steps.publishing import output_folder, publishing
+from wildtally.reports.page import counted
+from wildtally.reports.validation import abridged, validation_report
+from wildtally.steps.lifecycle import (
+    failing,
+    output_folder,
+    publishing,
+    require_shared_database,
+    require_shared_services,
+    step,
+)
 from wildtally.storage.digests import digest_of
-from wildtally.storage.outputs import VALIDATION_REPORT
+from wildtally.storage.workspace import VALIDATION_REPORT
 from wildtally.study.loading import load_study
-from wildtally.tracking.resuming import resume_or_start
+from wildtally.tracking.runs import resume_or_start
 from wildtally.versions import VERSIONS
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import track
-from wildtally.storage import listings
+from wildtally.storage import listing
 from wildtally.storage.digests import DIGEST_PATTERN, DigestMemo, digest_of, file_digest
-from wildtally.storage.places import S3Path
+from wildtally.storage.paths import S3Path
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
 
@@ -48,7 +48,7 @@ class Copies:
         """Returns how many files the store did not have yet."""
         sending = map_ahead(self._send, self._sources, threads=CONCURRENCY)
         sent = sum(track(sending, f"Uploading {what}", total=len(self._sources)))
-        listings.forget()
+        listing.forget()
         return sent
 
     def _send(self, target: S3Path) -> bool:

@@ -1,18 +1,59 @@
-"""Identity is content: digests of values and of files."""
+"""Identity is content: digests of values and of files, and the memo that remembers them."""
 
+import gzip
 import hashlib
 import json
 import sqlite3
 import threading
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Self
 
 from wildtally.errors import StoreError
-from wildtally.storage import listings
-from wildtally.storage.places import Place, S3Path, Stat, in_s3, place
-from wildtally.storage.shared_digests import SharedDigests
+from wildtally.storage import listing
+from wildtally.storage.paths import AnyPath, S3Path, Stat, as_path, in_s3
+from wildtally.storage.transfers import for_each
 from wildtally.storage.workspace import store, workspace
+
+Entry = tuple[str, str]
+
+
+class SharedDigests:
+    """An object for each folder of files. Two writers may lose an entry, which costs only time."""
+
+    def __init__(self, root: S3Path) -> None:
+        self._root = root
+        self._read: dict[str, dict[str, Entry]] = {}
+        self._new: dict[str, dict[str, Entry]] = defaultdict(dict)
+        self._locks: dict[str, threading.Lock] = {}
+
+    def get(self, folder: str, name: str) -> Entry:
+        with self._locks.setdefault(folder, threading.Lock()):
+            if folder not in self._read:
+                self._read[folder] = self._load(folder)
+        return self._read[folder].get(name, ("", ""))
+
+    def put(self, folder: str, name: str, entry: Entry) -> None:
+        with self._locks.setdefault(folder, threading.Lock()):
+            self._new[folder][name] = entry
+
+    def save(self) -> None:
+        for_each(self._save, list(self._new))
+
+    def _load(self, folder: str) -> dict[str, Entry]:
+        with suppress(FileNotFoundError, gzip.BadGzipFile, zlib.error, EOFError, ValueError):
+            return dict(json.loads(gzip.decompress(self._object(folder).read_bytes())))
+        return {}
+
+    def _save(self, folder: str) -> None:
+        entries = self._load(folder) | self._new[folder]
+        self._object(folder).write_bytes(gzip.compress(json.dumps(entries).encode(), 6))
+
+    def _object(self, folder: str) -> S3Path:
+        return self._root / f"{folder}.json.gz"
+
 
 DIGEST_LENGTH = 32
 DIGEST_PATTERN = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
@@ -29,7 +70,7 @@ def digest_of(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def file_digest(path: Place) -> str:
+def file_digest(path: AnyPath) -> str:
     if isinstance(path, S3Path):
         # In parts, so that an outage costs only one of them.
         digest = hashlib.sha256()
@@ -44,7 +85,7 @@ class DigestMemo:
     """Remembers a digest while its files keep their size and time, or their ETag. Thread-safe."""
 
     def __enter__(self) -> Self:
-        listings.forget()
+        listing.forget()
         file = workspace("cache") / "digests.db"
         self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
@@ -92,7 +133,7 @@ class DigestMemo:
 
 
 def _stamp(paths: Sequence[str]) -> str:
-    files = (listings.find(file) or file if in_s3(file) else file for file in map(place, paths))
+    files = (listing.find(file) or file if in_s3(file) else file for file in map(as_path, paths))
     return json.dumps(
         [
             (stat.st_size, stat.etag)
@@ -105,4 +146,4 @@ def _stamp(paths: Sequence[str]) -> str:
 
 def _shared_folder(paths: Sequence[str]) -> str:
     """Blank for files on a disk, which no other machine sees."""
-    return digest_of(str(place(paths[0]).parent)) if all(map(in_s3, paths)) else ""
+    return digest_of(str(as_path(paths[0]).parent)) if all(map(in_s3, paths)) else ""

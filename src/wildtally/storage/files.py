@@ -1,25 +1,25 @@
-"""Files and folders that appear whole or not at all."""
+"""Reading files, and writing files and folders so that they appear whole or not at all."""
 
 import io
 import json
 import math
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.places import Place, S3Path
+from wildtally.storage.paths import AnyPath, S3Path
 from wildtally.storage.transfers import for_each, on_disk, upload
 
 MAX_TEXT_BYTES = 256 * 2**20
 
 
 @contextmanager
-def whole(target: Place, *, last: str = "") -> Iterator[Path]:
+def whole(target: AnyPath, *, last: str = "") -> Iterator[Path]:
     """Give a path to write a file or a folder at, which becomes `target` if all goes well.
 
     S3 cannot move a folder at once, so there it is whole when it has the file called `last`.
@@ -40,12 +40,12 @@ def whole(target: Place, *, last: str = "") -> Iterator[Path]:
         remove(draft)
 
 
-def copy_file(source: Place, target: Place) -> None:
+def copy_file(source: AnyPath, target: AnyPath) -> None:
     with on_disk(source) as file, whole(target) as draft:
         shutil.copyfile(file, draft)
 
 
-def remove(path: Place) -> None:
+def remove(path: AnyPath) -> None:
     if isinstance(path, S3Path):
         for_each(S3Path.unlink, list(path.files()) or [path])
     elif path.is_dir():
@@ -54,7 +54,7 @@ def remove(path: Place) -> None:
         path.unlink(missing_ok=True)
 
 
-def read_bytes(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
+def read_bytes(path: AnyPath, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
     """All of a file that a user wrote."""
     try:
         if path.stat().st_size > limit_bytes:
@@ -67,7 +67,7 @@ def read_bytes(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> bytes:
     return content
 
 
-def read_text(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: AnyPath, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     content = read_bytes(path, limit_bytes=limit_bytes)
     with suppress(UnicodeDecodeError):
         if b"\0" not in content:
@@ -77,7 +77,7 @@ def read_text(path: Place, *, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     )
 
 
-def write_text(target: Place, text: str) -> None:
+def write_text(target: AnyPath, text: str) -> None:
     with whole(target) as draft:
         draft.write_text(text, encoding="utf-8")
 
@@ -91,11 +91,11 @@ def to_json(value: object) -> str:
     return json.dumps(_defined(value), indent=2, ensure_ascii=False)
 
 
-def write_json(target: Place, value: object) -> None:
+def write_json(target: AnyPath, value: object) -> None:
     write_text(target, to_json(value) + "\n")
 
 
-def read_json(path: Place) -> Any:
+def read_json(path: AnyPath) -> Any:
     return json.loads(path.read_bytes())
 
 
@@ -107,3 +107,33 @@ def _defined(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
+
+
+@contextmanager
+def drafting(target: AnyPath) -> Iterator[Path]:
+    """An empty folder on a disk, beside `target` if that is on one. Hold a lease on `target`."""
+    near, prefix = None, f".partial-{target.name}-"
+    if isinstance(target, Path):
+        (near := target.parent).mkdir(parents=True, exist_ok=True)
+        # Under the lease, a draft can only be what a killed process left behind.
+        for abandoned in [path for path in near.iterdir() if path.name.startswith(prefix)]:
+            remove(abandoned)
+    with TemporaryDirectory(dir=near, prefix=prefix) as scratch:
+        yield Path(scratch)
+
+
+def move_into(folder: AnyPath, draft: Path, *, last: Sequence[str]) -> None:
+    """The files called `last` go after the rest, in that order, and so mark the folder as whole."""
+
+    def move(name: Path) -> None:
+        if isinstance(target := folder / name, S3Path):
+            target.upload(draft / name)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(target)
+
+    markers = list(map(Path, last))
+    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+    for_each(move, [name for name in names if name not in markers])
+    for name in markers:
+        move(name)

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.places import Place
+from wildtally.storage.paths import AnyPath
 
 
 class Stored(BaseModel):
@@ -14,7 +14,7 @@ class Stored(BaseModel):
     """Raise it in a subclass when an older release would misread the file."""
 
     @classmethod
-    def read(cls, path: Place, *, cure: str) -> Self:
+    def read(cls, path: AnyPath, *, cure: str) -> Self:
         """`cure` is for a file that is damaged. One that states no format is of the first."""
         content = path.read_bytes()
         try:
@@ -25,6 +25,6 @@ class Stored(BaseModel):
             raise WildtallyError(f"{path} is damaged: {cure}") from None
 
 
-def require_known(path: Place, stated: int, newest: int) -> None:
+def require_known(path: AnyPath, stated: int, newest: int) -> None:
     if stated > newest:
         raise WildtallyError(f"{path} is of format {stated}: upgrade wildtally to use it")

@@ -1,11 +1,17 @@
-"""Child processes that do not outlive this one."""
+"""Child processes: they end with their parent, and report to it through a journal."""
 
+import atexit
+import gc
+import json
 import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from wildtally.storage.paths import AnyPath, S3Path
 
 # Standard input closes when this process ends, however it ends.
 _TETHER = 'exec 3<&0; (read _ <&3; kill -s KILL 0) & exec "$@"'
@@ -32,3 +38,33 @@ def tethered(
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
+
+
+def append_entry(path: AnyPath, entry: object) -> None:
+    """S3 cannot append, so there the journal is written anew, and should be kept short."""
+    line = f"{json.dumps(entry)}\n".encode()
+    if isinstance(path, S3Path):
+        path.write_bytes(path.read_bytes() + line)
+    else:
+        with path.open("ab") as journal:
+            journal.write(line)
+
+
+def read_entries(path: AnyPath, after_bytes: int = 0) -> tuple[list[Any], int]:
+    """The whole lines from `after_bytes` on, and where they end."""
+    *lines, _ = _tail(path, after_bytes).split(b"\n")
+    return list(map(json.loads, lines)), after_bytes + sum(len(line) + 1 for line in lines)
+
+
+def _tail(path: AnyPath, after_bytes: int) -> bytes:
+    if isinstance(path, S3Path):
+        return path.read_bytes()[after_bytes:]
+    with path.open("rb") as journal:
+        journal.seek(after_bytes)
+        return journal.read()
+
+
+def collect_less() -> None:
+    """Searching the libraries for garbage, as they load and at exit, is a quarter of a step."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -8,13 +8,12 @@ from typing import Any
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
-from wildtally.storage.drafts import drafting, move_into
-from wildtally.storage.files import read_json, remove, write_json
+from wildtally.storage.files import drafting, move_into, read_json, remove, write_json
 from wildtally.storage.formats import require_known
 from wildtally.storage.leases import shared_lease
-from wildtally.storage.listings import is_file
-from wildtally.storage.outputs import REPORT
-from wildtally.storage.places import Place
+from wildtally.storage.listing import is_file
+from wildtally.storage.paths import AnyPath
+from wildtally.storage.workspace import REPORT
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -35,11 +34,11 @@ SHEET_PLAN = "plan.json"
 _OUR_NAMES = {SUMMARY, AUDIT, REVIEW, *_REPLACED}
 _SHEET_FOLDER = re.compile(r"\d+-[a-z]+")
 
-Found = tuple[Place, dict[str, str]]
+Found = tuple[AnyPath, dict[str, str]]
 
 
 @contextmanager
-def results_folder(out: Place) -> Iterator[Path]:
+def results_folder(out: AnyPath) -> Iterator[Path]:
     """Give a folder to write in, whose files take the place of an earlier count's at the end."""
     _require_replaceable(out)
     with results_lease(out) as confirm, drafting(out / "count") as draft:
@@ -53,11 +52,11 @@ def results_folder(out: Place) -> Iterator[Path]:
         move_into(out, draft, last=[SUMMARY])
 
 
-def results_lease(folder: Place) -> AbstractContextManager[Callable[[], None]]:
+def results_lease(folder: AnyPath) -> AbstractContextManager[Callable[[], None]]:
     return shared_lease("results", str(folder.resolve()), on=folder)
 
 
-def require_whole(folder: Place) -> None:
+def require_whole(folder: AnyPath) -> None:
     """A folder with no summary of ours passes: its counts came from elsewhere."""
     if (summary := _our_summary(folder)) == _UNFINISHED:
         raise WildtallyError(f"the count in {folder} is unfinished: wait for it, or count again")
@@ -65,7 +64,7 @@ def require_whole(folder: Place) -> None:
         require_known(folder / SUMMARY, summary["format"], FORMAT)
 
 
-def _require_replaceable(out: Place) -> None:
+def _require_replaceable(out: AnyPath) -> None:
     if not (summary := _our_summary(out)):
         if theirs := {path.name for path in out.glob("*")} & {*_REPLACED, SUMMARY}:
             raise WildtallyError(
@@ -79,20 +78,20 @@ def _require_replaceable(out: Place) -> None:
         )
 
 
-def _our_summary(folder: Place) -> dict[str, Any]:
+def _our_summary(folder: AnyPath) -> dict[str, Any]:
     with suppress(OSError, ValueError, TypeError):
         if (summary := dict(read_json(folder / SUMMARY))).keys() >= _UNFINISHED.keys():
             return summary
     return {}
 
 
-def _was_edited(path: Place) -> bool:
+def _was_edited(path: AnyPath) -> bool:
     """A GIS saves corrections in place."""
     counted = path.with_name(SUMMARY).stat().st_mtime
     return path.is_file() and path.stat().st_mtime > counted + _COPYING_S
 
 
-def is_our_file(path: Place) -> bool:
+def is_our_file(path: AnyPath) -> bool:
     """Whether it is part of a count, an audit, an export or a recount sheet."""
     # Most paths show by their names alone that they are not.
     names = str(path).split("/")

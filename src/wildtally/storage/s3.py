@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wildtally.errors import StoreError
-from wildtally.storage.outages import outlasting
+from wildtally.storage.retry import with_retries
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -33,7 +33,7 @@ def call(subject: object, request: Callable[["S3Client"], T]) -> T:
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
     try:
-        return outlasting("S3", lambda: request(client()), _is_outage)
+        return with_retries("S3", lambda: request(client()), _is_outage)
     except ClientError as error:
         code, status = error.response["Error"].get("Code"), _status(error)
         if status == HTTPStatus.NOT_FOUND and code != "NoSuchBucket":

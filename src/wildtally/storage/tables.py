@@ -3,25 +3,159 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 import unicodedata
+import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.files import whole
-from wildtally.storage.numbers import parse_numbers
-from wildtally.storage.places import Place
-from wildtally.storage.sheets import FORMULA, Sheet, open_sheets
+from wildtally.storage.files import MAX_TEXT_BYTES, read_text, whole
+from wildtally.storage.paths import AnyPath
+from wildtally.storage.transfers import on_disk
 
 if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import NDArray
+
+# What R, pandas and spreadsheets write for a blank.
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
+_FIRST_GROUP = r"[+-]?[1-9][0-9]{0,2}"
+# Thousands marks that cannot be anything else: 1 234, 1'234, 1,234.5 and 1.234,5.
+_THOUSANDS = {"[ '\u2019\u00a0\u202f]": "(?:[.,][0-9]+)?", ",": r"\.[0-9]+", r"\.": ",[0-9]+"}
+
+
+def parse_numbers(
+    text: pd.Series, *, whole_numbers: bool
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """The values, NaN where blank, and for each possible fault the rows that have it.
+
+    "1,234" is a decimal only if other values in the column show that its commas are. So is
+    "1.234" unless they do. In a column of `whole_numbers` both may as well be thousands.
+
+    >>> import pandas as pd
+    >>> parse_numbers(pd.Series(["1 234", "2,5", "1,250", "NA"]), whole_numbers=False)[0].tolist()
+    [1234.0, 2.5, 1.25, nan]
+    """
+    text = text.str.replace("\u2212", "-", regex=False)
+    doubtful = text.str.fullmatch(f"{_FIRST_GROUP}[.,][0-9]{{3}}")
+    for mark, decimals in _THOUSANDS.items():
+        grouped = text.str.fullmatch(f"{_FIRST_GROUP}(?:{mark}[0-9]{{3}})+{decimals}")
+        text = text.mask(grouped, text[grouped].str.replace(mark, "", regex=True))
+    if not whole_numbers:
+        with_comma = text.str.contains(",", regex=False)
+        doubtful &= with_comma != (with_comma & ~doubtful).any()
+    plain = text.str.replace(",", ".", regex=False)
+    is_number = plain.str.fullmatch(_NUMBER)
+    return plain.where(is_number, "nan").astype("float64"), {
+        "is not a number": ~is_number & ~text.str.lower().isin(BLANKS),
+        "could be thousands or decimals: write it without a separator": doubtful,
+    }
+
+
+EXCEL_SUFFIXES = (".xlsx", ".xlsm")
+OTHER_SPREADSHEETS = (".xls", ".ods", ".numbers")
+MAX_ROWS = 2_000_000
+# A spreadsheet would run such text, unless an apostrophe stands before it.
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_DELIMITERS = ",;\t|"
+
+Rows = Iterator[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    """A sheet of a workbook, or a text file as it reads with one of the usual delimiters."""
+
+    name: str
+    """Blank for a text file."""
+    rows: Callable[[], Rows]
+    """The number and stripped cells of each row that is not empty."""
+    lines: int = 0
+    """No fewer than its rows. 0 where that is not known without reading them."""
+
+
+@contextmanager
+def open_sheets(path: AnyPath) -> Iterator[list[Worksheet]]:
+    if path.suffix.lower() in OTHER_SPREADSHEETS:
+        raise WildtallyError(f"{path} cannot be read: save it as .xlsx or as 'CSV UTF-8'")
+    if path.suffix.lower() in EXCEL_SUFFIXES:
+        with _workbook(path) as book:
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            yield [Worksheet(sheet.title, partial(_excel_rows, path, sheet)) for sheet in visible]
+        return
+    text = read_text(path)
+    if (lines := text.count("\n")) > MAX_ROWS:
+        raise WildtallyError(f"{path} has more than the {MAX_ROWS:,} rows that a table may have")
+    yield [Worksheet("", partial(_text_rows, path, text, mark), lines) for mark in _DELIMITERS]
+
+
+def _text_rows(path: AnyPath, text: str, delimiter: str) -> Rows:
+    # Unless it is strict, a stray quotation mark swallows the rows after it without a word.
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cleaned := _cleaned(cells)):
+                yield line, cleaned
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise WildtallyError(f"{path}, row {line}: check its quotation marks ({error})") from None
+
+
+def _cleaned(cells: Iterable[str]) -> list[str]:
+    return [(c[1:] if c[:1] == "'" and FORMULA.match(c) else c).strip() for c in cells]
+
+
+@contextmanager
+def _workbook(path: AnyPath) -> Iterator[Any]:
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
+    with ExitStack() as opened:
+        with _reading_excel(path):
+            file = opened.enter_context(on_disk(path))
+            with zipfile.ZipFile(file) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_TEXT_BYTES:
+                    raise WildtallyError(f"{path} is too large a workbook: save its table as CSV")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        opened.callback(book.close)
+        yield book
+
+
+def _excel_rows(path: AnyPath, sheet: Any) -> Rows:
+    with _reading_excel(path):
+        sheet.reset_dimensions()  # Some programs state too few rows.
+        for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+            if line > MAX_ROWS:
+                raise ValueError("it has more rows than Excel allows")
+            if any(cells := _cleaned(map(_excel_text, values))):
+                yield line, cells
+
+
+@contextmanager
+def _reading_excel(path: AnyPath) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, zipfile.BadZipFile, LookupError, ValueError, SyntaxError) as error:
+        raise WildtallyError(f"cannot read {path} as an Excel workbook: {error}") from None
+
+
+def _excel_text(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
+
 
 MAX_CELLS = 30_000_000
 _HEADER_SEARCH_ROWS = 30
@@ -35,7 +169,7 @@ class ColumnError(WildtallyError):
 
 @dataclass(frozen=True)
 class Table:
-    path: Place
+    path: AnyPath
     rows: pd.DataFrame
     """Stripped text under lower-case names, indexed by line number."""
 
@@ -63,7 +197,7 @@ class Table:
 
 
 def read_table(
-    path: Place,
+    path: AnyPath,
     *,
     expected: Collection[str],
     header: Sequence[str] | None = None,
@@ -115,7 +249,7 @@ def read_table(
     return Table(path, frame[[name for name in names if name]])
 
 
-def first_row(path: Place) -> list[str]:
+def first_row(path: AnyPath) -> list[str]:
     """The first cells of a table that has no header to tell its delimiter by."""
     with open_sheets(path) as sheets:
         return max((cells for sheet in sheets for _, cells in _top(sheet)[:1]), key=len, default=[])
@@ -130,8 +264,8 @@ def column_name(text: str) -> str:
 
 
 def _best_row(
-    path: Place, sheets: Sequence[Sheet], fit: Callable[[list[str]], int]
-) -> tuple[Sheet, int, list[str]]:
+    path: AnyPath, sheets: Sequence[Worksheet], fit: Callable[[list[str]], int]
+) -> tuple[Worksheet, int, list[str]]:
     """The row that is most like a header, which also settles the delimiter or the sheet."""
     rows = [(sheet, line, cells) for sheet in sheets for line, cells in _top(sheet)]
     if not rows:
@@ -147,7 +281,7 @@ def _best_row(
     return best
 
 
-def _top(sheet: Sheet) -> list[tuple[int, list[str]]]:
+def _top(sheet: Worksheet) -> list[tuple[int, list[str]]]:
     rows: list[tuple[int, list[str]]] = []
     with suppress(WildtallyError):  # Quotation marks make no sense under the wrong delimiter.
         rows.extend(islice(sheet.rows(), _HEADER_SEARCH_ROWS))
@@ -156,7 +290,7 @@ def _top(sheet: Sheet) -> list[tuple[int, list[str]]]:
 
 @contextmanager
 def table_writer(
-    path: Place, columns: Sequence[str]
+    path: AnyPath, columns: Sequence[str]
 ) -> Iterator[Callable[[Iterable[Iterable[object]]], None]]:
     """Write rows as they come. Text that a spreadsheet would run as a formula stays text."""
     with whole(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -167,7 +301,7 @@ def table_writer(
 
 @contextmanager
 def column_writer(
-    path: Place, names: Sequence[str]
+    path: AnyPath, names: Sequence[str]
 ) -> Iterator[Callable[[Sequence[NDArray[Any]]], None]]:
     """For millions of rows under plain names. They come as columns, of numbers or of objects."""
     import numpy as np
@@ -199,7 +333,7 @@ def column_writer(
             flush()
 
 
-def write_table(path: Place, frame: pd.DataFrame) -> None:
+def write_table(path: AnyPath, frame: pd.DataFrame) -> None:
     with table_writer(path, list(frame.columns)) as write:
         write(frame.itertuples(index=False))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from wildtally.storage.places import Place, S3Path
+from wildtally.storage.paths import AnyPath, S3Path
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
 
@@ -44,7 +44,7 @@ def download(source: S3Path, target: Path) -> None:
 
 
 @contextmanager
-def on_disk(source: Place) -> Iterator[Path]:
+def on_disk(source: AnyPath) -> Iterator[Path]:
     """For what can only read a disk: the file or folder itself, or a passing copy of it."""
     if isinstance(source, Path):
         yield source

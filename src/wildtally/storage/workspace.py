@@ -1,10 +1,10 @@
-"""The folder that holds local tracking, caches, locks and logs, and the store that pods share."""
+"""Where things go: the workspace, the store that pods share, and the folders of results."""
 
 import os
 from pathlib import Path
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.places import S3Path, place
+from wildtally.storage.paths import AnyPath, S3Path, as_path
 
 HOME_VARIABLE = "WILDTALLY_HOME"
 STORE_VARIABLE = "WILDTALLY_STORE"
@@ -25,6 +25,24 @@ def store() -> S3Path | None:
     """Where machines that share no disk keep leases, checkpoints and finished work."""
     if not (text := os.environ.get(STORE_VARIABLE)):
         return None
-    if isinstance(found := place(text), S3Path):
+    if isinstance(found := as_path(text), S3Path):
         return found
     raise WildtallyError(f"{STORE_VARIABLE} must be like s3://bucket/prefix, and is {text}")
+
+
+METRICS = "metrics.json"
+REPORT = "report.html"
+DEMO = Path("demo")
+VALIDATION_REPORT = "validation.html"
+
+
+def results_of(
+    pipeline: str, study_name: str, out: str | AnyPath | None, *, under: AnyPath | None = None
+) -> AnyPath:
+    """
+    >>> str(results_of("season", "seals", "", under=as_path("s3://store")))
+    's3://store/runs/seals/season'
+    """
+    if out:
+        return as_path(out)
+    return (under or Path()) / "runs" / study_name / ("" if pipeline == "train" else pipeline)

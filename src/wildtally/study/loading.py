@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
+from pathlib import Path
 from types import UnionType
 from typing import Any, get_args
 
@@ -12,10 +13,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from wildtally.errors import WildtallyError
-from wildtally.storage.files import read_text
-from wildtally.storage.listings import forget
-from wildtally.storage.patterns import resolve
-from wildtally.storage.places import Place, place
+from wildtally.storage.files import read_json, read_text
+from wildtally.storage.listing import forget, resolve
+from wildtally.storage.paths import AnyPath, as_path
 from wildtally.study.search import nested
 from wildtally.study.settings import Study, TaskName
 
@@ -51,7 +51,7 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_study(path: str | Place, overrides: Sequence[str] = ()) -> Study:
+def load_study(path: str | AnyPath, overrides: Sequence[str] = ()) -> Study:
     """Read a study. An override is ``key=value``, such as ``training.epochs=3``."""
     forget()
     written = read_study(path := _study_file(path), overrides)
@@ -73,7 +73,7 @@ def load_study(path: str | Place, overrides: Sequence[str] = ()) -> Study:
     return study.model_copy(update=located)
 
 
-def read_study(path: str | Place, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def read_study(path: str | AnyPath, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """What the user wrote, unchecked and with its paths as they stand."""
     if not (path := _study_file(path)).is_file():
         raise WildtallyError(f"there is no study file at {path}")
@@ -83,8 +83,8 @@ def read_study(path: str | Place, overrides: Sequence[str] = ()) -> dict[str, An
     return reduce(_merged, map(_override, overrides), written)
 
 
-def _study_file(path: str | Place) -> Place:
-    path = place(path)
+def _study_file(path: str | AnyPath) -> AnyPath:
+    path = as_path(path)
     return path / "study.yaml" if path.is_dir() else path
 
 
@@ -156,3 +156,10 @@ def setting_names(section: type[BaseModel] = Study, prefix: str = "") -> list[st
         else:
             names.append(prefix + name)
     return names
+
+
+DESCRIPTION = "dataset.json"
+
+
+def study_of(folder: Path) -> Study:
+    return Study.model_validate(read_json(folder / DESCRIPTION)["study"])

@@ -14,12 +14,52 @@ from pydantic import (
     model_validator,
 )
 
-from wildtally.study.base import Settings
-from wildtally.study.distance import Distance
-from wildtally.study.label_source import LabelSource
-from wildtally.study.refinement import Refinement
+from wildtally.study.base import Distance, Settings
 from wildtally.study.search import Search, on_or_off
-from wildtally.study.season import Season
+
+
+class LabelSource(Settings):
+    path: str = Field(
+        description="A file or a glob. {site}, {observer}, {season}, {survey} and {image} match "
+        "a part of the path and name it."
+    )
+    observer: str | None = Field(None, description="Who made these labels.")
+    image: str | None = Field(None, description="The image that they were made on.")
+    site: str | None = Field(None, description="The site that they belong to.")
+    season: str | None = Field(None, description="The season that they belong to.")
+    survey: str | None = Field(None, description="The flight or pass that they belong to.")
+    crs: str | None = Field(None, description="The CRS of a vector file that states none.")
+    columns: dict[str, str] = Field({}, description="The file's own names for our columns.")
+    header: tuple[str, ...] | None = Field(
+        None, description="The column names of a table that has no header row."
+    )
+
+
+class Refinement(Settings):
+    folder: str | None = Field(None, description="For the sheets. Absent: STUDY-recounts.")
+    test_images: int = Field(100, ge=1, le=2000, description="To recount first, for the test set.")
+    start_images: int = Field(400, ge=2, le=5000, description="To recount for the first model.")
+    each_way: int = Field(
+        50, ge=1, le=1000, description="The most overestimated images, and as many underestimated."
+    )
+    epochs: PositiveInt | None = Field(None, description="Absent: as many as training takes.")
+    learning_rate: PositiveFloat = Field(1e-3, description="The head's highest rate.")
+    rate_spread: float = Field(100, ge=1, description="The head's rate over the first layers'.")
+
+
+Combine = Literal["mean", "max"]
+
+
+class Season(Settings):
+    combine: Combine = Field(
+        "mean", description="How a site's repeat surveys in a season become one figure."
+    )
+    quiet_minutes: float = Field(
+        10, ge=0, description="A survey whose files changed more recently is still being uploaded."
+    )
+    retrain: bool = Field(True, description="Train and go through the gate when labels are new.")
+    shards: int = Field(4, ge=1, le=100, description="The most steps that count side by side.")
+
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]

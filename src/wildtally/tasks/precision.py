@@ -9,20 +9,20 @@ import pandas as pd
 
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.precision import is_enough_to_check, judge_precision
-from wildtally.inference.mirroring import MIRRORINGS, Mirrored
-from wildtally.inference.ranging import write_int8_graph
+from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.runtimes import (
+    MIRRORINGS,
     Array,
+    Mirrored,
     Runtime,
     has_gpu,
     load_runtime,
     reduced_precisions,
     start_runtime,
 )
-from wildtally.models.bundle import INT8_GRAPH, Bundle
-from wildtally.models.card import Card, Device, Precision, PrecisionCheck
+from wildtally.models.bundle import INT8_GRAPH, Bundle, Card, Device, Precision, PrecisionCheck
 from wildtally.progress import note
-from wildtally.tasks.task import Task, target_of
+from wildtally.tasks.base import Task, target_of
 
 
 @dataclass(frozen=True)

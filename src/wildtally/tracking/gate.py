@@ -2,13 +2,19 @@
 
 from statistics import median
 
-from wildtally.datasets.samples import Sample
+from wildtally.datasets.dataset import Sample
 from wildtally.errors import ImageError
-from wildtally.evaluation.comparison import Verdict, against_champion, against_median
+from wildtally.evaluation.gate import Verdict, against_champion, against_median
 from wildtally.models.bundle import Bundle, Provenance
 from wildtally.storage.leases import shared_lease
-from wildtally.tasks.task import Task
-from wildtally.tracking.registry import crown, fetch, list_models, record_reason, was_rolled_back
+from wildtally.tasks.base import Task
+from wildtally.tracking.registry import (
+    fetch,
+    list_models,
+    record_reason,
+    set_champion,
+    was_rolled_back,
+)
 
 _BY_HAND = "Use `wildtally models promote` if it should be the champion."
 
@@ -29,7 +35,7 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
             usual = median(sample.count for sample in task.data.samples("train"))
             verdict = against_median(task.outcomes(challenger, task.data.samples("val")), usual)
         if verdict.promoted:
-            crown(name, version, reason=verdict.reason, confirm=confirm)
+            set_champion(name, version, reason=verdict.reason, confirm=confirm)
         else:
             record_reason(name, version, verdict.reason)
     return verdict

@@ -9,11 +9,10 @@ import pandas as pd
 from mlflow.pyfunc.model import PythonModel
 
 from wildtally.imagery.image import ImageFiles
-from wildtally.inference.counter import Target, fetched
+from wildtally.inference.counter import Target, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
-from wildtally.inference.rows import count_columns, count_row
 from wildtally.models.bundle import Bundle
-from wildtally.storage.listings import forget
+from wildtally.storage.listing import forget
 
 # A logged model is this script and a bundle. Stored models name this module, so it must stay.
 SCRIPT = """\

@@ -17,8 +17,7 @@ from mlflow.exceptions import MlflowException
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.storage.leases import shared_lease
-from wildtally.tracking.connection import connect, is_missing
-from wildtally.tracking.patience import patiently
+from wildtally.tracking.client import connect, is_missing, retry_mlflow
 
 CHAMPION = "champion"
 DIGEST_TAG, FIT_TAG, _REASON, _ROLLED_BACK, _REPLACED = (
@@ -60,7 +59,7 @@ def list_models(name: str | None = None) -> list[Version]:
 def promote(name: str, version: int) -> Version:
     """Make a version the champion, whatever the gate said of it."""
     with shared_lease("champion", name) as confirm:
-        return crown(name, version, reason="Promoted by hand.", confirm=confirm)
+        return set_champion(name, version, reason="Promoted by hand.", confirm=confirm)
 
 
 def rollback(name: str) -> Version:
@@ -82,7 +81,7 @@ def rollback(name: str) -> Version:
         return _describe(restored, restored)
 
 
-def crown(name: str, version: int, *, reason: str, confirm: Callable[[], None]) -> Version:
+def set_champion(name: str, version: int, *, reason: str, confirm: Callable[[], None]) -> Version:
     """Move the alias. The caller holds the model's lease, and `confirm` raises if it is lost."""
     with connect() as client:
         if version not in [known.version for known in list_models(name)]:
@@ -96,8 +95,8 @@ def crown(name: str, version: int, *, reason: str, confirm: Callable[[], None]) 
             client.set_model_version_tag(name, str(version), key, value)
         confirm()
         client.set_registered_model_alias(name, CHAMPION, str(version))
-        crowned = client.get_model_version(name, str(version))
-        return _describe(crowned, crowned)
+        champion = client.get_model_version(name, str(version))
+        return _describe(champion, champion)
 
 
 def record_reason(name: str, version: int, reason: str) -> None:
@@ -128,7 +127,7 @@ def fetch(reference: str) -> Iterator[tuple[Bundle, str]]:
             reference = model_uri(name, int(version.version))
         elif ":" not in reference:
             raise WildtallyError(f"there is no model folder at {reference}")
-        folder = Path(patiently(lambda: download_artifacts(reference, dst_path=scratch)))
+        folder = Path(retry_mlflow(lambda: download_artifacts(reference, dst_path=scratch)))
         yield Bundle.load(next(folder.rglob(CARD), folder / CARD).parent), reference
 
 

@@ -1,24 +1,57 @@
-"""A pipeline run is one MLflow run, which each step takes up by its id."""
+"""A pipeline run is one MLflow run, which each step takes up, and which a rerun resumes."""
 
+import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
+from mlflow.entities import Run as StoredRun
+from mlflow.exceptions import RestException
 
 from wildtally import __version__
 from wildtally.errors import WildtallyError
-from wildtally.progress import Event, emit
+from wildtally.evaluation.gate import Verdict
+from wildtally.progress import Event, emit, note
 from wildtally.storage.leases import shared_lease
 from wildtally.storage.workspace import workspace
-from wildtally.tracking.connection import connect, is_local
-from wildtally.tracking.links import kubeflow_tags
-from wildtally.tracking.patience import REQUEST_TAG, made_by, once
+from wildtally.tracking.client import REQUEST_TAG, connect, is_local, made_by, once
+from wildtally.tracking.environment import KUBEFLOW_RUN, KUBEFLOW_UI, MLFLOW_UI
 from wildtally.versions import VERSIONS
+
+
+def kubeflow_tags() -> dict[str, str]:
+    """For the MLflow run that this step opens. MLflow shows the note on the run's page."""
+    if not (run_id := os.environ.get(KUBEFLOW_RUN)):
+        return {}
+    link = _link(f"Kubeflow run {run_id}", KUBEFLOW_UI, f"runs/details/{run_id}")
+    return {"wildtally.kubeflow_run": run_id, "mlflow.note.content": link}
+
+
+def mlflow_link(run_id: str) -> str:
+    """Markdown, for Kubeflow's UI."""
+    with connect() as client:
+        run = client.get_run(run_id).info
+    page = f"experiments/{run.experiment_id}/runs/{run_id}"
+    return _link(f"MLflow run {run.run_name} ({run_id})", MLFLOW_UI, page)
+
+
+def errors_of(kubeflow_run: str) -> list[str]:
+    """What the failed steps of a Kubeflow run said, the latest MLflow run's first."""
+    with connect() as client:
+        experiments = [one.experiment_id for one in client.search_experiments()]
+        runs = client.search_runs(experiments, f"tags.`wildtally.kubeflow_run` = '{kubeflow_run}'")
+    return [error for run in runs if (error := run.data.tags.get("wildtally.error"))]
+
+
+def _link(text: str, variable: str, page: str) -> str:
+    address = os.environ.get(variable, "").rstrip("/")
+    return f"[{text}]({address}/#/{page})" if address else text
 
 
 @dataclass(frozen=True)
@@ -113,3 +146,122 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from _flatten(value, f"{name}.")
         else:
             yield name, value
+
+
+_ERROR, _FAILED_TASK, _FINAL = (f"wildtally.{name}" for name in ("error", "failed_task", "final"))
+
+
+def resume_or_start(experiment: str, *, pipeline: str, identity: str) -> Run:
+    """`identity` is a digest of all that the run's parameters depend on, as they cannot change."""
+    with connect() as client, shared_lease("resume", experiment):
+        found = client.get_experiment_by_name(experiment)
+        if found and found.lifecycle_stage == "active":
+            query = f"tags.`wildtally.identity` = '{identity}'"
+            for latest in client.search_runs([found.experiment_id], query, max_results=1):
+                if _was_cut_short(latest):
+                    note(f"Continuing the MLflow run {latest.info.run_name}, which was cut short")
+                    return _reopen(client, latest)
+    run = Run.start(experiment, pipeline=pipeline)
+    run.tag(identity=identity)
+    return run
+
+
+def resume_or_start_child(parent: Run, name: str) -> Run:
+    with connect() as client:
+        experiment_id = client.get_run(parent.id).info.experiment_id
+        query = f"tags.`mlflow.parentRunId` = '{parent.id}'"
+        for child in client.search_runs([experiment_id], query, max_results=50_000):
+            if child.info.run_name == name:
+                return _reopen(client, child)
+    return parent.start_child(name)
+
+
+def blame(run: Run, task: str, error: str, *, final: bool) -> None:
+    """`final` says that to try `task` again would be of no use."""
+    run.tag(error=error, failed_task=task, final=str(final).lower())
+    run.end("FAILED")
+
+
+def has_failed_for_good(run: Run, task: str) -> bool:
+    with connect() as client:
+        tags = client.get_run(run.id).data.tags
+    return (tags.get(_FAILED_TASK), tags.get(_FINAL)) == (task, "true")
+
+
+def reopen_for_retry(run: Run, task: str) -> None:
+    """Take back what an earlier attempt at `task` said of the run. Another's failure stands."""
+    with connect() as client:
+        stored = client.get_run(run.id)
+        if stored.info.status == "KILLED" or stored.data.tags.get(_FAILED_TASK) == task:
+            _reopen(client, stored)
+
+
+def new_epoch_logger(run: Run) -> Callable[[Mapping[str, float]], None]:
+    """A resumed fit tells of all its epochs again, and those that the run has are passed over."""
+    with connect() as client:
+        logged = {metric.step for metric in client.get_metric_history(run.id, "seconds")}
+    return lambda epoch: None if epoch["epoch"] in logged else run.log_epoch(epoch)
+
+
+def _was_cut_short(stored: StoredRun) -> bool:
+    """A run that failed and could not say why has had a step killed."""
+    status = stored.info.status
+    return bool(status == "KILLED" or (status == "FAILED" and _ERROR not in stored.data.tags))
+
+
+def _reopen(client: MlflowClient, stored: StoredRun) -> Run:
+    run = Run(stored.info.run_id)
+    # Said first, so that whoever closes dead runs knows of this one however soon it dies.
+    emit(Event("run", run.id))
+    client.update_run(run.id, status="RUNNING")
+    for key, value in kubeflow_tags().items():
+        client.set_tag(run.id, key, value)
+    for tag in {_ERROR, _FAILED_TASK, _FINAL} & set(stored.data.tags):
+        # If the reply was lost, the repeat finds nothing to delete.
+        with suppress(RestException):
+            client.delete_tag(run.id, tag)
+    return run
+
+
+_TAG_PREFIX = "wildtally."
+
+
+def own_tags(run: Run) -> dict[str, str]:
+    """What `Run.tag` has set."""
+    with connect() as client:
+        return _ours(client.get_run(run.id).data.tags)
+
+
+def has_finished(run: Run) -> bool:
+    with connect() as client:
+        return bool(client.get_run(run.id).info.status == "FINISHED")
+
+
+def gated(run: Run, data_digest: str) -> Verdict | None:
+    """What the gate first said of a model trained on these data, in this run's experiment."""
+    found = _search(run, f"params.`data.digest` = '{data_digest}' AND status = 'FINISHED'")
+    said = [tags for tags in found if "promoted" in tags]
+    return Verdict(said[-1]["promoted"] == "true", said[-1]["reason"]) if said else None
+
+
+def training_error(run: Run) -> str:
+    """The message of the last training to fail since this run began; blank if it left none."""
+    with connect() as client:
+        began = client.get_run(run.id).info.start_time
+    since = _search(run, f"tags.`wildtally.pipeline` = 'train' AND attributes.created >= {began}")
+    return next((tags["error"] for tags in since if "error" in tags), "")
+
+
+def _search(run: Run, condition: str) -> list[dict[str, str]]:
+    """Newest first."""
+    with connect() as client:
+        experiment_id = client.get_run(run.id).info.experiment_id
+        return [_ours(found.data.tags) for found in client.search_runs([experiment_id], condition)]
+
+
+def _ours(tags: dict[str, str]) -> dict[str, str]:
+    return {
+        key.removeprefix(_TAG_PREFIX): value
+        for key, value in tags.items()
+        if key.startswith(_TAG_PREFIX)
+    }

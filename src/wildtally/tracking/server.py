@@ -13,7 +13,7 @@ PORT = 5000
 
 def ui(*, port: int = PORT) -> None:
     """Serve the runs and models on loopback, until interrupted."""
-    from wildtally.tracking.connection import connect, tracking_uri
+    from wildtally.tracking.client import connect, tracking_uri
 
     uri = tracking_uri()
     if uri.startswith(("http://", "https://")):

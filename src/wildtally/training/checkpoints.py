@@ -5,11 +5,11 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
+from wildtally.storage.cache import trim
 from wildtally.storage.digests import DIGEST_PATTERN
 from wildtally.storage.files import remove
-from wildtally.storage.keeping import trim
 from wildtally.storage.leases import shared_lease
-from wildtally.storage.places import Place
+from wildtally.storage.paths import AnyPath
 from wildtally.storage.workspace import store, workspace
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -18,14 +18,14 @@ _OURS = rf"{DIGEST_PATTERN}/({CHECKPOINT}|job-\w+/.+)"
 
 
 @contextmanager
-def checkpoint_of(digest: str) -> Iterator[Place]:
+def checkpoint_of(digest: str) -> Iterator[AnyPath]:
     """The place of a fit's checkpoint, in a folder that is removed only if the fit succeeds.
 
     Others who come for the same fit wait. One who takes over from a holder that was only silent
     wastes work and spoils none, since either's checkpoints and model are whole and will do.
     """
     with _folder_of(digest) as folder:
-        for left_behind in list[Place](folder.iterdir()):
+        for left_behind in list[AnyPath](folder.iterdir()):
             if left_behind.name != CHECKPOINT:
                 remove(left_behind)
         yield folder / CHECKPOINT
@@ -33,7 +33,7 @@ def checkpoint_of(digest: str) -> Iterator[Place]:
 
 
 @contextmanager
-def _folder_of(digest: str) -> Iterator[Place]:
+def _folder_of(digest: str) -> Iterator[AnyPath]:
     if root := store():
         with shared_lease("fit", digest):
             trim(root / "checkpoints", _CAP_BYTES, ours=_OURS)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 from filelock import FileLock
 
-from wildtally.storage.places import Place, S3Path
-from wildtally.storage.s3_lease import S3Lease
+from wildtally.storage.leases import S3Lease
+from wildtally.storage.paths import AnyPath, S3Path
 from wildtally.storage.threads import THREADS_VARIABLE, thread_budget
 
 _ALIVE = "alive.lock"
@@ -34,29 +34,29 @@ class Nodes:
 
     gpus: int
     """On each node."""
-    start: Callable[[Place, int], AbstractContextManager[IsRunning]]
+    start: Callable[[AnyPath, int], AbstractContextManager[IsRunning]]
     """Given a job's folder and the ranks for each node. Leaving the context stops them."""
 
 
-def wanting(job: Place) -> AbstractContextManager[object]:
+def wanting(job: AnyPath) -> AbstractContextManager[object]:
     """Whoever starts a job holds this, and the ranks last no longer than that."""
     return S3Lease(job / _ALIVE) if isinstance(job, S3Path) else FileLock(job / _ALIVE)
 
 
-def wait_until_unwanted(job: Place) -> None:
+def wait_until_unwanted(job: AnyPath) -> None:
     if isinstance(job, S3Path):
         S3Lease(job / _ALIVE).wait()
     else:
         FileLock(job / _ALIVE).acquire()
 
 
-def node_arguments(job: Place) -> list[str]:
+def node_arguments(job: AnyPath) -> list[str]:
     """For Python."""
     return ["-P", "-m", "wildtally.training.nodes", str(job)]
 
 
 @contextmanager
-def start_here(job: Place, devices: int) -> Iterator[IsRunning]:
+def start_here(job: AnyPath, devices: int) -> Iterator[IsRunning]:
     environment = {
         **os.environ,
         "PET_STANDALONE": "1",
@@ -82,5 +82,5 @@ if __name__ == "__main__":
     # Left to itself, torchrun gives each rank one thread, and so a GPU's loader no workers.
     threads = max(1, thread_budget() // int(os.environ["PET_NPROC_PER_NODE"]))
     os.environ.update({THREADS_VARIABLE: str(threads), "PYTHONSAFEPATH": "1"})
-    torchrun = ["-m", "torch.distributed.run", "-m", "wildtally.training.rank", sys.argv[1]]
+    torchrun = ["-m", "torch.distributed.run", "-m", "wildtally.training.worker", sys.argv[1]]
     os.execv(sys.executable, [sys.executable, *torchrun])

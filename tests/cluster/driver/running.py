@@ -9,7 +9,7 @@ import yaml
 from tests.cluster.driver.launcher import BUCKET
 from tests.cluster.driver.manifests import pod_manifest
 from tests.cluster.driver.walking import Values, walk, with_defaults
-from wildtally.kubeflow.outputs import compiled
+from wildtally.kubeflow.pipelines import compiled
 
 _STEP_S = 1200
 

@@ -5,16 +5,16 @@ from tests.cli.test_commands import wildtally  # noqa: F401
 from tests.conftest import REFERENCE
 from tests.standin.serving import standing_in
 from tests.standin.specification import FILE
-from wildtally.kubeflow.cluster import api, following
-from wildtally.kubeflow.cluster.address import TOKEN_VARIABLE
+from wildtally.kubeflow import client, runs
+from wildtally.kubeflow.cluster import TOKEN_VARIABLE
 
 
 @pytest.fixture
 def swagger(monkeypatch):
     if not (REFERENCE / FILE).is_file():
         pytest.skip(f"no specification: set WILDTALLY_REFERENCE to the folder that holds {FILE}")
-    monkeypatch.setattr(api, "SETTLING_S", 0.5)
-    monkeypatch.setattr(following, "POLL_S", 0)
+    monkeypatch.setattr(client, "SETTLING_S", 0.5)
+    monkeypatch.setattr(runs, "POLL_S", 0)
     for name in (TOKEN_VARIABLE, "WILDTALLY_KUBEFLOW_URL"):
         monkeypatch.delenv(name, raising=False)
     return REFERENCE / FILE

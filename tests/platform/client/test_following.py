@@ -69,8 +69,7 @@ def test_a_failed_run_exits_1_and_names_its_task(wildtally, server, study, state
 
 
 def test_the_failed_steps_own_message_is_fetched_from_mlflow(server, study, tmp_path, monkeypatch):
-    from wildtally.tracking.resuming import blame
-    from wildtally.tracking.runs import Run
+    from wildtally.tracking.runs import Run, blame
 
     def failing():
         monkeypatch.setenv("WILDTALLY_KUBEFLOW_RUN", server.kubeflow.all("run")[0]["run_id"])
@@ -98,7 +97,7 @@ def test_ctrl_c_leaves_the_run_going_and_says_so(wildtally, server, study, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("wildtally.kubeflow.cluster.following._events", interrupt)
+    monkeypatch.setattr("wildtally.kubeflow.runs._events", interrupt)
     code, _, err = wildtally("train", study, "--cluster", server.url, "--follow")
     assert code == 130
     assert "The run goes on" in err

@@ -8,7 +8,7 @@ import yaml
 from tests.manual.pages import PAGES, needs_platform
 from tests.manual.reader import project, reader  # noqa: F401
 from tests.platform.releases import render
-from wildtally.kubeflow.cluster.address import TOKEN_VARIABLE
+from wildtally.kubeflow.cluster import TOKEN_VARIABLE
 
 
 def renders(values):

@@ -4,16 +4,15 @@ import pytest
 from PIL import Image
 
 import wildtally
-from wildtally.datasets.ledger import Ledger
 from wildtally.datasets.recounts import Recount, add_recounts, read_recounts
-from wildtally.datasets.splitting import split_dataset
+from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.storage.copies import original
 from wildtally.storage.transfers import upload
 from wildtally.study.loading import load_study
-from wildtally.surveys.synthetic.albatrosses import make_albatross_survey
-from wildtally.surveys.synthetic.seals import make_seal_survey
 
 ARCHIVE = "surveys=s3://archive/{season}/*.jpg"
 RECOUNT = Recount(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from wildtally.study.settings import Study
-from wildtally.tracking.connection import connect
+from wildtally.tracking.client import connect
 from wildtally.tracking.runs import Run
 
 

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from optuna.trial import TrialState
 
-from wildtally.training.search.board import open_board
-from wildtally.training.search.working import work
+from wildtally.training.search.queue import open_queue, work
 
 
 def check_search_through(outage, plan, parent, *, watched_s):
@@ -26,13 +25,13 @@ def check_search_through(outage, plan, parent, *, watched_s):
         return 5.0
 
     def worker():
-        with open_board(plan) as board:
-            work(board, parent, train)
+        with open_queue(plan) as queue:
+            work(queue, parent, train)
 
-    with open_board(plan, create=True) as board, ThreadPoolExecutor(3) as pool:
+    with open_queue(plan, create=True) as queue, ThreadPoolExecutor(3) as pool:
         workers = [pool.submit(worker) for _ in range(3)]
         try:
-            while not any(record.state == "finished" for record in board.records()):
+            while not any(record.state == "finished" for record in queue.records()):
                 assert not any(it.done() and it.exception() for it in workers)
                 time.sleep(0.2)
             with outage():
@@ -42,6 +41,6 @@ def check_search_through(outage, plan, parent, *, watched_s):
             away.set()
             back.set()
         assert [it.result() for it in workers] == [None] * 3
-        assert [attempt.state for attempt in board.study.trials] == [TrialState.COMPLETE] * 3
-        assert [(it.number, it.epochs) for it in board.records()] == [(1, 2), (2, 2), (3, 2)]
+        assert [attempt.state for attempt in queue.study.trials] == [TrialState.COMPLETE] * 3
+        assert [(it.number, it.epochs) for it in queue.records()] == [(1, 2), (2, 2), (3, 2)]
     assert len(calls) == 3

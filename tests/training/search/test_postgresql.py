@@ -15,17 +15,15 @@ from tests.training.search.outage import check_search_through
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
 from wildtally.steps.search import plan_search, run_trials
-from wildtally.tracking.connection import tracking_uri
-from wildtally.training.search.board import open_board
-from wildtally.training.search.databases import DATABASE_VARIABLE
-from wildtally.training.search.planning import plan_of
-from wildtally.training.search.postgresql import PostgreSQL
-from wildtally.training.search.working import work
+from wildtally.tracking.client import tracking_uri
+from wildtally.training.search.database import DATABASE_VARIABLE, PostgreSQL
+from wildtally.training.search.plan import plan_of
+from wildtally.training.search.queue import open_queue, work
 
 # Both wait until both have imported, or one could finish the search alone.
 WORKER = """
-import sys, pathlib, wildtally.steps.search, wildtally.training.search.trials
-from wildtally.training.search.postgresql import PostgreSQL
+import sys, pathlib, wildtally.steps.search, wildtally.training.search.objective
+from wildtally.training.search.database import PostgreSQL
 PostgreSQL.grace_s = 3
 print("ready", file=sys.stderr, flush=True)
 sys.stdin.read()
@@ -71,8 +69,8 @@ def test_two_workers_finish_one_search_though_one_is_killed(
         said += survivor.stderr.read()
         assert survivor.wait() == 0, said
 
-    with open_board(plan_of(data)) as board:
-        records, attempts = board.records(), board.study.trials
+    with open_queue(plan_of(data)) as queue:
+        records, attempts = queue.records(), queue.study.trials
     (lost,) = [attempt for attempt in attempts if attempt.state == TrialState.FAIL]
     assert [record.number for record in records] == [1, 2, 3, 4, 5]
     assert {record.state for record in records} == {"finished"}
@@ -116,8 +114,8 @@ def test_a_trial_that_is_preempted_twice_goes_on_in_new_pods(
             in_new_pod(pod)
     in_new_pod("c")
     assert trained == [f"Trial {trial}: Epoch {epoch}" for trial in (1, 2) for epoch in (1, 2, 3)]
-    with open_board(plan_of(data)) as board:
-        assert [(it.state, it.epochs) for it in board.records()] == [("finished", 3)] * 2
+    with open_queue(plan_of(data)) as queue:
+        assert [(it.state, it.epochs) for it in queue.records()] == [("finished", 3)] * 2
     assert not list((s3 / "checkpoints").files())
 
 
@@ -125,7 +123,7 @@ def test_a_worker_that_is_slow_to_return_from_an_outage_keeps_its_trial(
     searched, parent, postgresql, postgresql_server, monkeypatch
 ):
     monkeypatch.setenv(DATABASE_VARIABLE, postgresql)
-    monkeypatch.setattr("wildtally.training.search.postgresql._RETAKE_S", 2)
+    monkeypatch.setattr("wildtally.training.search.database._RETAKE_S", 2)
     name = postgresql.rpartition("/")[2]
 
     @contextmanager
@@ -165,8 +163,8 @@ def test_a_lost_reply_makes_no_second_study_or_trial(
         return 5.0
 
     monkeypatch.setattr(psycopg.Connection, "commit", lose_the_reply_to_every_change)
-    with open_board(plan_of(searched(trials=2)), create=True) as board:
-        work(board, parent, train)
+    with open_queue(plan_of(searched(trials=2)), create=True) as queue:
+        work(queue, parent, train)
     studies, *_, states = seen[-1]
     assert (studies, states) == (1, ["COMPLETE"] * 2)
     assert len(seen) > 15
@@ -186,7 +184,7 @@ def test_a_wrong_address_is_explained_and_its_password_is_not_shown(
     searched, postgresql_server, monkeypatch, url, said
 ):
     monkeypatch.setenv(DATABASE_VARIABLE, url.format(host=postgresql_server.rpartition("@")[2]))
-    with pytest.raises(WildtallyError, match=said) as caught, open_board(plan_of(searched())):
+    with pytest.raises(WildtallyError, match=said) as caught, open_queue(plan_of(searched())):
         pass
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
@@ -196,12 +194,12 @@ def test_another_programs_database_is_left_alone(searched, postgresql, monkeypat
     with psycopg.connect(postgresql, autocommit=True) as session:
         session.execute("CREATE TABLE alembic_version (version_num text)")
         plan = plan_of(searched())
-        with pytest.raises(WildtallyError, match="such as MLflow"), open_board(plan, create=True):
+        with pytest.raises(WildtallyError, match="such as MLflow"), open_queue(plan, create=True):
             pass
         tables = session.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
         assert tables.fetchall() == [("alembic_version",)]
 
 
 def test_a_worker_that_cannot_see_the_search_does_not_begin_one_of_its_own(searched):
-    with pytest.raises(WildtallyError, match=DATABASE_VARIABLE), open_board(plan_of(searched())):
+    with pytest.raises(WildtallyError, match=DATABASE_VARIABLE), open_queue(plan_of(searched())):
         pass

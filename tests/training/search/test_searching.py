@@ -10,12 +10,9 @@ import pytest
 import torch
 
 from wildtally.errors import WildtallyError
-from wildtally.training.search.board import open_board
-from wildtally.training.search.concluding import conclude_search, importance
-from wildtally.training.search.planning import plan_of
-from wildtally.training.search.pruning import falls_behind
-from wildtally.training.search.records import ranked, seconds_spent
-from wildtally.training.search.working import work
+from wildtally.training.search.plan import plan_of
+from wildtally.training.search.queue import conclude_search, importance, open_queue, work
+from wildtally.training.search.trials import falls_behind, ranked, seconds_spent
 
 RATE = "training.learning_rate"
 EPOCHS = 10
@@ -31,9 +28,9 @@ def bowl(settings, on_epoch):
 
 
 def search(plan, parent, train=bowl):
-    with open_board(plan, create=True) as board:
-        work(board, parent, train)
-        return board.records()
+    with open_queue(plan, create=True) as queue:
+        work(queue, parent, train)
+        return queue.records()
 
 
 def raising(error, *, on_calls):
@@ -76,9 +73,9 @@ def test_the_studys_own_settings_are_never_pruned_and_win_a_tie(searched, parent
 
     def slow_starter(settings, on_epoch):
         # A second worker does a whole trial while the first is still in its first epoch.
-        with open_board(plan) as board, board.next_trial(print) as other:
+        with open_queue(plan) as queue, queue.next_trial(print) as other:
             falls_behind(other, 0.0, share_done=0.2)
-            board.study.tell(other, 0.0)
+            queue.study.tell(other, 0.0)
         return bowl(settings, on_epoch)
 
     own, other = search(plan, parent, slow_starter)

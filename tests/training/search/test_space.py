@@ -11,8 +11,8 @@ from wildtally.errors import WildtallyError
 from wildtally.study.loading import load_study
 from wildtally.study.search import Range
 from wildtally.study.settings import NetworkName, Study
-from wildtally.training.search.planning import plan_of, with_settings
-from wildtally.training.search.sampling import propose
+from wildtally.training.search.plan import plan_of, with_settings
+from wildtally.training.search.space import propose
 
 
 @pytest.fixture

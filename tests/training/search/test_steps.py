@@ -8,12 +8,12 @@ import pytest
 import yaml
 
 import wildtally
-from wildtally.datasets.samples import SplitData
-from wildtally.kubeflow.outputs import compiled
+from wildtally.datasets.dataset import SplitData
+from wildtally.kubeflow.pipelines import compiled
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.steps.search import choose_settings, plan_search, run_trials
-from wildtally.surveys.synthetic.seals import make_seal_survey
-from wildtally.tracking.connection import connect
-from wildtally.training.search.databases import DATABASE_VARIABLE
+from wildtally.tracking.client import connect
+from wildtally.training.search.database import DATABASE_VARIABLE
 
 NO_SEARCH = """
 import sys, pathlib

@@ -295,8 +295,8 @@ deploymentSpec:
           \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
           \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
           \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.opening import link_to_run\n \
-          \   from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
+          \ import Path\n\n    from wildtally.steps.lifecycle import link_to_run\n\
+          \    from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
           \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
           \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'

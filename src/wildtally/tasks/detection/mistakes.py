@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from wildtally.datasets.samples import Sample
-from wildtally.evaluation.galleries import Crop, crop_gallery
-from wildtally.evaluation.point_scores import ScoredSample
-from wildtally.evaluation.report import Block, Section, Text
-from wildtally.imagery.geometry import Points, Window
+from wildtally.datasets.dataset import Sample
+from wildtally.evaluation.scores import ScoredSample
+from wildtally.imagery.geo import Points, Window
 from wildtally.imagery.preview import to_rgb
 from wildtally.labels.matching import match
-from wildtally.models.card import Imagery
+from wildtally.models.bundle import Imagery
+from wildtally.reports.figures import Crop, crop_gallery
+from wildtally.reports.page import Block, Section, Text
 
 _SHOWN = 8
 _REACH_RADII = 5

@@ -6,27 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wildtally.datasets.samples import Sample
-from wildtally.evaluation.points import best_threshold
+from wildtally.datasets.dataset import Sample
+from wildtally.evaluation.metrics import best_threshold
 from wildtally.inference.counter import Tally
 from wildtally.inference.peaks import Detections
 from wildtally.labels.matching import hits_by_score
-from wildtally.models.bundle import Bundle
-from wildtally.models.card import Card, DetectionCard
-from wildtally.tasks.task import SCORE_FLOOR, Task
+from wildtally.models.bundle import Bundle, Card, DetectionCard
+from wildtally.tasks.base import SCORE_FLOOR, Task
 
 if TYPE_CHECKING:
-    from wildtally.evaluation.assessment import Assessment
-    from wildtally.tasks.lesson import Lesson
+    from wildtally.reports.assessment import Assessment
+    from wildtally.tasks.training import TrainingSetup
 
 
 class Detection(Task):
     error_name = "1 − F1"
 
-    def lesson(self, like: Card | None = None) -> Lesson:
-        from wildtally.tasks.detection.lesson import plan_lesson
+    def setup(self, like: Card | None = None) -> TrainingSetup:
+        from wildtally.tasks.detection.training import build_setup
 
-        return plan_lesson(self.data, like)
+        return build_setup(self.data, like)
 
     def calibrate(self, bundle: Bundle) -> Card:
         samples = self.data.samples("val")
@@ -54,8 +53,8 @@ class Detection(Task):
         return out_of - 2 * found, out_of
 
     def _assess(self, bundle: Bundle, samples: list[Sample], tallies: list[Tally]) -> Assessment:
-        from wildtally.evaluation.assessment import Assessment, assess_points
-        from wildtally.evaluation.point_scores import ScoredSample
+        from wildtally.evaluation.scores import ScoredSample
+        from wildtally.reports.assessment import Assessment, assess_points
         from wildtally.tasks.detection.mistakes import mistakes_section
 
         scored = [

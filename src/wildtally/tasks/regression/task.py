@@ -5,17 +5,40 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wildtally.datasets.samples import Sample
-from wildtally.imagery.thumbnails import thumbnail
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wildtally.datasets.dataset import Sample
+from wildtally.evaluation.bootstrap import ratio, resampled_sums
+from wildtally.imagery.preview import thumbnail
 from wildtally.inference.counter import Tally
-from wildtally.models.bundle import Bundle
-from wildtally.models.card import Card
-from wildtally.tasks.regression.correction import count_factor
-from wildtally.tasks.task import Task
+from wildtally.models.bundle import Bundle, Card
+from wildtally.tasks.base import Task
 
 if TYPE_CHECKING:
-    from wildtally.evaluation.assessment import Assessment
-    from wildtally.tasks.lesson import Lesson
+    from wildtally.reports.assessment import Assessment
+    from wildtally.tasks.training import TrainingSetup
+
+# Mostly empty images can need this much. A larger bias is a fault of the model, which the report
+# and the gate should see.
+_LARGEST_FACTOR = 1.5
+
+
+def count_factor(truth: ArrayLike, predicted: ArrayLike, groups: ArrayLike) -> float:
+    """The ratio of the totals, shrunk to 1 as far as chance among the groups could explain it.
+
+    >>> round(count_factor([21, 42, 63], [20, 40, 60], ["a", "b", "c"]), 3)
+    1.05
+    >>> count_factor([30, 33, 63], [20, 40, 60], ["a", "b", "c"])
+    1.0
+    """
+    counts = np.column_stack([truth, predicted])
+    excess = float(ratio(*counts.sum(axis=0))) - 1
+    variance = float(ratio(*resampled_sums(counts, groups, seed=0).T).var())
+    if not excess**2 > variance:
+        return 1.0
+    return float(np.clip(1 + excess - variance / excess, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
+
 
 _GALLERY_SIZE = 6
 _GALLERY_PX = 500
@@ -24,10 +47,10 @@ _GALLERY_PX = 500
 class Regression(Task):
     error_name = "Mean absolute error"
 
-    def lesson(self, like: Card | None = None) -> Lesson:
-        from wildtally.tasks.regression.lesson import plan_lesson
+    def setup(self, like: Card | None = None) -> TrainingSetup:
+        from wildtally.tasks.regression.training import build_setup
 
-        return plan_lesson(self, like)
+        return build_setup(self, like)
 
     def calibrate(self, bundle: Bundle) -> Card:
         if not self.study.training.correct_total:
@@ -43,9 +66,9 @@ class Regression(Task):
         return abs(tally.count - sample.count), 1
 
     def _assess(self, bundle: Bundle, samples: list[Sample], tallies: list[Tally]) -> Assessment:
-        from wildtally.evaluation.assessment import Assessment
-        from wildtally.evaluation.galleries import HeatMapItem, heat_map_gallery
-        from wildtally.evaluation.report import Section
+        from wildtally.reports.assessment import Assessment
+        from wildtally.reports.figures import HeatMapItem, heat_map_gallery
+        from wildtally.reports.page import Section
 
         def item(sample: Sample, tally: Tally) -> HeatMapItem:
             assert tally.heat is not None

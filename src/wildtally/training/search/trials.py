@@ -1,87 +1,142 @@
-"""One trial: train with some settings, until the end or until it is told to stop."""
+"""A search's trials: what is known of them, which are pruned, and which comes next.
 
-import gc
-import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+Successive halving: only the better half go on, at 20% of training and again at 40%.
 
-import optuna
-import torch
+Any earlier, the learning rate is still warming up and good trials cannot be told apart.
+"""
 
-from wildtally.datasets.samples import SplitData
-from wildtally.inference.loading import load_counter
-from wildtally.models.bundle import Bundle
-from wildtally.models.weights import save_network
-from wildtally.storage.digests import digest_of
-from wildtally.storage.workspace import store
-from wildtally.study.settings import Model
-from wildtally.tasks.choosing import task_for
-from wildtally.tasks.lesson import Lesson
-from wildtally.tasks.task import target_of
-from wildtally.training.bundling import fit_digest
-from wildtally.training.checkpoints import checkpoint_of
-from wildtally.training.fitting import fit
-from wildtally.training.search.planning import with_settings
-from wildtally.training.stages import stages_of
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-_TIMED_SAMPLES = 32
-_TIMED_S = 3
+from optuna import Trial
+from optuna.pruners import BasePruner, SuccessiveHalvingPruner
+from optuna.trial import FrozenTrial, TrialState
+
+from wildtally.study.search import OWN_TRIAL, Search
+from wildtally.training.search.space import Params, Space, propose
+
+State = Literal["running", "lost", "finished", "pruned", "failed"]
 
 
-@dataclass
-class Trainer:
-    data: SplitData
-    _speeds: dict[Model, float] = field(default_factory=dict)
+@dataclass(frozen=True)
+class TrialRecord:
+    """One trial. Optuna has an entry for each attempt at it, and this is the latest."""
 
-    def __call__(
-        self, settings: dict[str, Any], on_epoch: Callable[[dict[str, float], float], None]
-    ) -> float:
-        """Returns how many megapixels a second the model counts.
-
-        `on_epoch` is given each epoch and the share of training done, and may raise `TrialPruned`.
-        """
-        # The last trial's network hangs in reference cycles, and this one may need its memory.
-        gc.collect()
-        torch.cuda.empty_cache()
-        data = with_settings(self.data, settings)
-        study = data.dataset.study
-        torch.manual_seed(study.seed)
-        lesson = task_for(data).lesson()
-        epochs = sum(stage.epochs for stage in stages_of(lesson))
-        # Pods are pre-empted. On one's own machine, checkpoints would only slow short trials.
-        resumable = (
-            checkpoint_of(digest_of("trial", fit_digest(data))) if store() else nullcontext()
-        )
-        with resumable as checkpoint:
-            with suppress(optuna.TrialPruned):
-                fit(
-                    lesson,
-                    seed=study.seed,
-                    on_epoch=lambda epoch: on_epoch(asdict(epoch), epoch.epoch / epochs),
-                    checkpoint=checkpoint,
-                )
-            # Speed is a matter of the network's shape, so each shape is timed once.
-            if study.model not in self._speeds:
-                self._speeds[study.model] = _counting_speed(data, lesson)
-        return self._speeds[study.model]
+    number: int
+    state: State
+    params: Params
+    error: float
+    """The lowest validation error of any epoch."""
+    epochs: int
+    share_done: float
+    seconds: float
+    count_mpx_per_s: float
+    failure: str
 
 
-def _counting_speed(data: SplitData, lesson: Lesson) -> float:
-    """On validation images, through the path that `count` takes, reading included."""
-    samples = data.samples("val")[:_TIMED_SAMPLES]
-    targets = [target_of(sample) for sample in samples]
-    with TemporaryDirectory() as scratch:
-        save_network(lesson.network, Path(scratch), bands=len(lesson.card.imagery.bands))
-        counter = load_counter(Bundle(Path(scratch), lesson.card))
-        # The first call pays for setting up.
-        list(counter.count_all(targets[:1]))
-        began, counted_px = time.perf_counter(), 0.0
-        for tally in counter.count_all(targets):
-            counted_px += tally.surveyed_px
-            if (seconds := time.perf_counter() - began) > _TIMED_S:
-                break
-    return counted_px / seconds / 1e6
+def records_of(attempts: Sequence[FrozenTrial]) -> list[TrialRecord]:
+    by_number: dict[int, list[FrozenTrial]] = {}
+    for attempt in attempts:
+        by_number.setdefault(attempt.user_attrs["number"], []).append(attempt)
+    return [_record(number, tries[-1], tries[:-1]) for number, tries in by_number.items()]
+
+
+def _record(number: int, latest: FrozenTrial, earlier: Sequence[FrozenTrial]) -> TrialRecord:
+    noted = latest.user_attrs
+    progress, failure = noted.get("progress", {}), noted.get("failure", "")
+    state: State = "running"
+    if latest.state == TrialState.FAIL:
+        # One that loses another worker, and has got no further, is probably what kills them.
+        is_stuck = any(_epochs(latest) <= _epochs(attempt) for attempt in earlier)
+        if not failure and is_stuck and number != OWN_TRIAL:
+            failure = f"its worker died {len(earlier) + 1} times, perhaps for want of memory"
+        state = "failed" if failure else "lost"
+    elif latest.state.is_finished():
+        state = "finished" if latest.state == TrialState.COMPLETE else "pruned"
+    return TrialRecord(
+        number=number,
+        state=state,
+        params=latest.params,
+        error=progress.get("error", math.nan),
+        epochs=_epochs(latest),
+        share_done=progress.get("share_done", 0.0),
+        seconds=progress.get("seconds", 0.0),
+        count_mpx_per_s=noted.get("count_mpx_per_s", math.nan),
+        failure=failure,
+    )
+
+
+def _epochs(attempt: FrozenTrial) -> int:
+    return int(attempt.user_attrs.get("progress", {}).get("epochs", 0))
+
+
+def ranked(records: Iterable[TrialRecord]) -> list[TrialRecord]:
+    """The finished trials, best first, and then the pruned ones by how far they got."""
+    judged = [record for record in records if record.state in ("finished", "pruned")]
+    return sorted(
+        judged, key=lambda it: (-it.share_done if it.state == "pruned" else -2, it.error, it.number)
+    )
+
+
+def seconds_spent(attempts: Sequence[FrozenTrial]) -> float:
+    """For how long any trial was training. Time while the search was stopped does not count."""
+    spans = sorted(
+        (progress["began"], progress["began"] + progress["seconds"])
+        for attempt in attempts
+        if (progress := attempt.user_attrs.get("progress"))
+    )
+    total, reached = 0.0, -math.inf
+    for began, ended in spans:
+        total += max(0.0, ended - max(began, reached))
+        reached = max(reached, ended)
+    return total
+
+
+# Steps are thousandths of a trial's own schedule, so that trials of any length can be compared.
+WHOLE = 1000
+
+
+def build_pruner() -> BasePruner:
+    return SuccessiveHalvingPruner(min_resource=WHOLE // 5, reduction_factor=2)
+
+
+def falls_behind(trial: Trial, best_error: float, *, share_done: float) -> bool:
+    """Enter a trial's lowest error so far, and set it against the others' at that point."""
+    # After an outage it may be entered twice, which Optuna passes over with a warning.
+    with warnings.catch_warnings(action="ignore"):
+        trial.report(best_error, round(share_done * WHOLE))
+    # Past half way there is little left to save.
+    return share_done <= 0.5 and trial.should_prune()
+
+
+# When so many have failed and none has got anywhere, the fault is not in their settings.
+_HOPELESS_FAILURES = 5
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    name: str
+    """Holds a digest of all that shapes a trial, so only the same search is ever resumed."""
+    search: Search
+    space: Space
+    seed: int
+
+
+def choose_next(plan: SearchPlan, attempts: Sequence[FrozenTrial]) -> tuple[int, Params] | None:
+    records = records_of(attempts)
+    if not records:
+        return OWN_TRIAL, plan.space.own_params()
+    if lost := next((record for record in records if record.state == "lost"), None):
+        return lost.number, lost.params
+    states = [record.state for record in records]
+    if (
+        len(records) >= plan.search.most_trials
+        or (plan.search.minutes and seconds_spent(attempts) >= 60 * plan.search.minutes)
+        or (states.count("failed") >= _HOPELESS_FAILURES and "finished" not in states)
+    ):
+        return None
+    params = propose(plan.space, attempts, seed=plan.seed)
+    return (len(records) + 1, params) if params else None

@@ -1,0 +1,173 @@
+"""Counting a survey, from files to a folder of results."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wildtally import __version__
+from wildtally.counting.duplicates import find_copies, with_copies
+from wildtally.counting.folder import ModelRecord, summarise
+from wildtally.counting.overlaps import Overlap, find_overlaps
+from wildtally.counting.report import count_report
+from wildtally.counting.writers import (
+    detection_writer,
+    drifted_regions,
+    heat_map_paths,
+    write_drifted,
+    write_overlay,
+)
+from wildtally.datasets.catalog import is_table, list_files, list_images
+from wildtally.errors import WildtallyError
+from wildtally.imagery.image import ImageFiles
+from wildtally.inference.counter import Tally, Target, count_columns, count_row, fetched
+from wildtally.inference.loading import load_counter
+from wildtally.inference.runtimes import load_runtime
+from wildtally.labels.marks import PLACE_COLUMNS
+from wildtally.models.bundle import CARD, Bundle
+from wildtally.progress import note, track
+from wildtally.storage.files import write_json
+from wildtally.storage.paths import AnyPath, as_path, in_s3
+from wildtally.storage.results import COUNTS, FORMAT, HEAT_MAPS, OWN_AREAS, SUMMARY, results_folder
+from wildtally.storage.tables import write_table
+from wildtally.storage.transfers import on_disk
+from wildtally.storage.workspace import REPORT
+
+
+def gather_images(inputs: Sequence[str | AnyPath]) -> pd.DataFrame:
+    """The image table of some files, folders, globs and tables. A file counts once."""
+    if not inputs:
+        raise WildtallyError("give the images to count: files, folders, globs or an image table")
+    parts: list[pd.DataFrame] = []
+    for are_tables, run in groupby(map(str, inputs), is_table):
+        sources = list(run)
+        parts += map(list_images, sources) if are_tables else [list_files(sources)]
+    images = pd.concat(parts, ignore_index=True)
+    # One scene under two masks is two areas.
+    same = images[["mask"]].assign(file=[as_path(image).resolve() for image in images["image"]])
+    if (again := same.duplicated()).any():
+        example = images["image"][again].iloc[0]
+        note(f"{again.sum()} images are named more than once and count once, such as {example}")
+    return images[~again].reset_index(drop=True)
+
+
+@contextmanager
+def open_model(model: str | AnyPath) -> Iterator[tuple[Bundle, str]]:
+    """A bundle's folder, a registered name, ``name@alias`` or an MLflow URI; and what it meant."""
+    folder = in_s3(model) or Path(str(model))
+    # A study's folder often has the name of its registered model.
+    if (folder / CARD).is_file() or (folder.is_dir() and "/" in str(model) and not in_s3(folder)):
+        with on_disk(folder) as copy:
+            yield Bundle.load(copy), str(folder.absolute())
+    elif in_s3(folder) and not folder.is_dir():
+        raise WildtallyError(f"there is no model folder at {folder}")
+    else:
+        from wildtally.tracking.registry import fetch
+
+        with fetch(str(model)) as fetched:
+            yield fetched
+
+
+# With these, counts.csv is an image table itself, and can be counted again.
+_CARRIED = (*PLACE_COLUMNS, "pan", "mask")
+
+
+def count(
+    model: str | AnyPath,
+    inputs: str | AnyPath | Sequence[str | AnyPath],
+    *,
+    out: str | AnyPath,
+    heat_maps: bool = False,
+    fp32: bool = False,
+) -> dict[str, Any]:
+    """Count files, folders, globs or image tables into `out`, and return its summary.json.
+
+    An image that cannot be read fails alone: look at the summary's "complete". With `fp32`, the
+    model does not count in a faster precision that it was checked in.
+    """
+    images = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
+    with open_model(model) as (bundle, uri):
+        return count_images(
+            bundle, images, as_path(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
+        )
+
+
+def count_images(
+    bundle: Bundle,
+    images: pd.DataFrame,
+    out: AnyPath,
+    *,
+    model_uri: str,
+    heat_maps: bool = False,
+    fp32: bool = False,
+) -> dict[str, Any]:
+    card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
+    counter = load_counter(bundle, runtime=runtime)
+    copies = find_copies(images)
+    overlaps = find_overlaps(images.drop(copies.index), card.imagery.open)
+    with results_folder(out) as draft:
+        maps: Sequence[Path | None] = [None] * len(images)
+        if heat_maps:
+            suffix = ".tif" if counter.finds_points else ".jpg"
+            maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
+        targets = (
+            target_of(row, overlaps.get(row.Index), map_path)
+            for row, map_path in zip(images.itertuples(), maps, strict=True)
+        )
+        rows, drifted = [], []
+        points = detection_writer(draft, card.classes) if counter.finds_points else nullcontext()
+        with points as write_points:
+            results = track(counter.count(fetched(targets)), "Counting", total=len(images))
+            for result, is_copy in zip(results, images.index.isin(copies.index), strict=True):
+                rows.append(count_row(result, card.classes))
+                if isinstance(result, Tally):
+                    drifted += [] if is_copy else drifted_regions(result)
+                    write_overlay(result, card.imagery)
+                    if write_points:
+                        write_points(result, is_copy)
+
+        carried = images[[column for column in _CARRIED if (images[column] != "").any()]]
+        counts = pd.DataFrame(rows, images.index, count_columns(card.classes), object).join(carried)
+        counts = with_copies(_with_overlaps(counts, overlaps, draft), copies)
+        write_table(draft / COUNTS, counts)
+        summary = {
+            **summarise(counts, card.classes),
+            "model_uri": model_uri,
+            "model_digest": bundle.digest(),
+            "task": card.task,
+            "runtime": runtime.name,
+            "wildtally": __version__,
+            "format": FORMAT,
+        }
+        summary["drift"] |= {
+            "regions": len(drifted),
+            "count": round(sum(region.count for region in drifted), 4),
+        }
+        write_drifted(draft, drifted)
+        count_report(summary, drifted, card.imagery).write(draft / REPORT)
+        ModelRecord.of(bundle, model_uri).save(draft)
+        write_json(draft / SUMMARY, summary)
+    return summary
+
+
+def target_of(row: Any, overlap: Overlap | None = None, map_path: Path | None = None) -> Target:
+    files = ImageFiles(row.image, row.pan or None, row.mask or None)
+    return Target(files, area=overlap.own_area if overlap else None, map_path=map_path)
+
+
+def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:
+    """Say where each scene was counted, so that a recount looks at the same ground."""
+    if not overlaps:
+        return counts
+    if trimmed := sum(overlap.ceded.area >= 1 for overlap in overlaps.values()):
+        note(f"{trimmed:,} scenes overlap others of their survey: shared ground counts once")
+    counts = counts.assign(labelled_area="")
+    for row, overlap in overlaps.items():
+        counts.loc[row, "labelled_area"] = name = f"{OWN_AREAS}/{row}.gpkg"
+        overlap.save(out / name)
+        if overlap.warning and counts.loc[row, "status"] == "ok":
+            counts.loc[row, "note"] = overlap.warning
+    return counts

@@ -1,0 +1,116 @@
+"""A count's detections as a project that people can correct in a labelling tool."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import PIL.Image
+import shapely
+
+from wildtally.counting.folder import Counted, open_counted
+from wildtally.datasets.dataset import SINGLE_CLASS
+from wildtally.errors import WildtallyError
+from wildtally.imagery.image import ImageFacts, Pixels
+from wildtally.imagery.masks import area_mask
+from wildtally.imagery.preview import to_rgb
+from wildtally.labels.projects import WRITERS, Page
+from wildtally.labels.readers.formats import read_marks
+from wildtally.progress import track
+from wildtally.storage.files import drafting, move_into
+from wildtally.storage.listing import resolve
+from wildtally.storage.paths import AnyPath, as_path
+from wildtally.storage.prefetch import at_hand, fetched_ahead
+from wildtally.storage.results import DETECTIONS, GEOPACKAGE, REVIEW
+
+# The tools hold a whole picture in memory, and so does drawing it.
+MAX_DRAWN_PIXELS = 64_000_000
+_JPEG = (".jpg", ".jpeg")
+
+
+def export(
+    folder: str | AnyPath, *, format: str, out: str | AnyPath | None = None
+) -> dict[str, Any]:
+    """Write the pictures and detections of a `count` folder for "dotdotgoose" or "label-studio".
+
+    The corrected file can be given to a study's `labels`, or to `score`, as it is.
+    """
+    folder = as_path(folder)
+    if format not in WRITERS:
+        raise WildtallyError(f"the format must be {' or '.join(WRITERS)}, not {format!r}")
+    counted = Counted.load(folder)
+    if not (folder / DETECTIONS).is_file():
+        raise WildtallyError(
+            f"{folder} has no {DETECTIONS}: only a detector gives points to export"
+        )
+    target = as_path(out or folder / REVIEW / format).absolute()
+    if target.is_file() or any(target.glob("*")):
+        raise WildtallyError(f"{target} exists, and may hold corrections: choose another folder")
+
+    points = read_marks(folder / DETECTIONS).rows
+    points["class"] = points["class"].replace("", SINGLE_CLASS[0])
+    classes = sorted({*counted.model.classes, *points["class"]}) or list(SINGLE_CLASS)
+    with drafting(target) as draft:
+        pages = list(_pages(counted, points, draft, target.name))
+        if not pages:
+            raise WildtallyError(
+                f"every scene is above the {MAX_DRAWN_PIXELS:,} pixels that can be exported: "
+                f"correct {folder / GEOPACKAGE} in QGIS, which reads back as labels too"
+            )
+        file = WRITERS[format](draft, pages, classes)
+        move_into(target, draft, last=[file.name])
+    return {
+        "file": str(target / file.name),
+        "images": len(pages),
+        "points": sum(len(page.points) for page in pages),
+        "too_large": sorted(set(counted.images["image"]) - {page.image for page in pages}),
+        "failed": len(counted.failures),
+    }
+
+
+def _pages(counted: Counted, points: pd.DataFrame, folder: Path, final_name: str) -> Iterator[Page]:
+    marks = list(zip(*(points[column].tolist() for column in ("x", "y", "class")), strict=True))
+    by_image = points.groupby("image").indices
+    found = {resolve(image, counted.folder): rows for image, rows in by_image.items()}
+    pans = counted.images["pan"].tolist()
+    rows_by_image, taken = counted.images.groupby("image").indices, set[str]()
+    fetched = fetched_ahead(rows_by_image.items(), lambda item: item[:1])
+    for image, rows in track(fetched, "Exporting", total=len(rows_by_image)):
+        facts, source = counted.inspections[rows[0]].facts, as_path(image)
+        assert facts is not None
+        areas = [counted.inspections[row].area for row in rows]
+        area = shapely.union_all(shapely.from_wkt(areas)) if all(areas) else None
+        # The tools need one folder, in which names may differ only by their capitals.
+        stem = source.stem
+        while stem.casefold() in taken:
+            stem = f"{stem}-{len(taken)}"
+        taken.add(stem.casefold())
+        picture = folder / (stem + (".jpg" if source.suffix.lower() in _JPEG else ".png"))
+
+        if area is None and not pans[rows[0]] and _shows_as_it_is(source, facts):
+            with at_hand(source) as photo:
+                shutil.copyfile(photo, picture)
+        elif facts.width * facts.height <= MAX_DRAWN_PIXELS:
+            _draw(counted, rows[0], area, picture)
+        else:
+            continue
+        shown = Path(final_name, picture.name)
+        own = [marks[row] for row in found.get(image, ())]
+        yield Page(image, shown, facts.width, facts.height, own)
+
+
+def _shows_as_it_is(source: AnyPath, facts: ImageFacts) -> bool:
+    if source.suffix.lower() not in _JPEG or facts.orientation != 1 or facts.georeference:
+        return False
+    with at_hand(source) as file, PIL.Image.open(file) as photo:
+        return photo.mode == "RGB"
+
+
+def _draw(counted: Counted, row: int, area: Any, picture: Path) -> None:
+    """Upright, in 8-bit colour, and black where nothing was counted."""
+    with open_counted(counted, row) as image:
+        pixels = image.read(image.facts.extent)
+        if area is not None:
+            pixels = Pixels(pixels.values, pixels.valid_mask & area_mask(area, image.facts.extent))
+        PIL.Image.fromarray(to_rgb(pixels, image.facts.bands)).save(picture, quality=95)

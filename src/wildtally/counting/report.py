@@ -1,0 +1,172 @@
+"""A count as a page: its totals, what failed, and what the model may not know."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from wildtally.counting.duplicates import copies_text
+from wildtally.counting.writers import Drifted
+from wildtally.imagery.geo import Window
+from wildtally.imagery.preview import to_rgb
+from wildtally.inference.drift import FLAGGED_BY_CHANCE
+from wildtally.labels.marks import places_in
+from wildtally.models.bundle import Imagery
+from wildtally.reports.page import (
+    UNDEFINED,
+    Block,
+    Figure,
+    Headline,
+    Report,
+    Section,
+    Table,
+    Text,
+    counted,
+    named,
+    total_text,
+)
+from wildtally.storage.results import COUNTS, DRIFT
+
+_MOST_LISTED, _MOST_SHOWN = 100, 12
+_COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8
+
+
+def count_report(
+    summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imagery
+) -> Report:
+    images, failed = summary["images"], summary["failed"]
+    checked = summary["drift"]["checked"]
+    return Report(
+        title="Count",
+        subtitle=f"{counted(images, 'image')}, counted by {summary['model_uri']}",
+        headlines=[
+            Headline(
+                label="Total" if summary["complete"] else "Total (incomplete)",
+                value=total_text(summary["total"]),
+                detail="The model's own count. An audit gives it an interval."
+                + f" It leaves out {copies_text(summary['copies'])}." * bool(summary["copies"]),
+            ),
+            Headline(
+                label="Failed images",
+                value=f"{failed:,}",
+                detail="They are left out of the total." if failed else "Every image was counted.",
+            ),
+            Headline(
+                label="Unlike the training imagery",
+                value=counted(summary["flagged"], "image") if checked else UNDEFINED,
+                detail=f"Of {checked:,} checked. Chance flags up to {FLAGGED_BY_CHANCE:.0%}.",
+            ),
+        ],
+        sections=[
+            Section(title=title, blocks=blocks)
+            for title, blocks in {
+                "Totals": _totals(summary),
+                "Failures": _notes("Images that could not be counted", summary["failures"]),
+                "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
+                "Drift": _drift(summary, drifted, imagery),
+            }.items()
+            if blocks
+        ],
+    )
+
+
+def _totals(summary: Mapping[str, Any]) -> list[Block]:
+    classes = list(summary.get("by_class", {}))
+    surveys = summary.get("by_survey", [summary] if classes else [])
+    if not surveys:
+        return []
+    places = places_in(surveys[0])
+    rows = [
+        [
+            *([named(survey[place]) for place in places] or ["All"]),
+            *(f"{survey[key]:,}" for key in ("images", "failed", "flagged")),
+            *(total_text(survey["by_class"][name]) for name in classes),
+            total_text(survey["total"]) + ("" if survey["complete"] else " (incomplete)"),
+        ]
+        for survey in surveys
+    ]
+    columns = [*map(str.capitalize, places or ["survey"]), "Images", "Failed", "Flagged"]
+    caption = "Each total is a sum over images: an animal in two of them counts twice."
+    return [Table(caption=caption, columns=[*columns, *classes, "Total"], rows=rows)]
+
+
+def _notes(caption: str, noted: Sequence[Mapping[str, str]]) -> list[Block]:
+    rows = [[one["image"], one["note"]] for one in noted]
+    return [_listing(caption, ["Image", "Why"], rows, COUNTS)] if rows else []
+
+
+def _listing(caption: str, columns: list[str], rows: list[list[str]], file: str) -> Table:
+    more = f": the first {_MOST_LISTED} of the {len(rows):,} in {file}" * (len(rows) > _MOST_LISTED)
+    return Table(caption=f"{caption}{more}.", columns=columns, rows=rows[:_MOST_LISTED])
+
+
+def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imagery) -> list[Block]:
+    if not summary["drift"]["checked"]:
+        return [Text(text="No image could be compared with the training imagery.")]
+    if not drifted:
+        return [Text(text="All that was checked is like the imagery that the model learnt from.")]
+    worst = sorted(drifted, key=lambda region: -region.score)
+    rows = [
+        [
+            str(number),
+            str(Path(*Path(region.files.image).parts[-2:])),
+            _part(region.window),
+            region.signs,
+            f"{region.score:.1f}",
+            total_text(region.count),
+        ]
+        for number, region in enumerate(worst, start=1)
+    ]
+    return [
+        Text(
+            text=f"{total_text(summary['drift']['count'])} of the total of "
+            f"{total_text(summary['total'])} were counted in images or regions that are unlike the "
+            "training imagery. The model may miss animals there, or see false ones. Look at them, "
+            "audit the count, and label some for the next training."
+        ),
+        Figure(
+            name="drift",
+            caption="The most unusual, numbered as in the table.",
+            image=_contact_sheet(worst[:_MOST_SHOWN], imagery),
+        ),
+        _listing(
+            "A score of 0 is usual, and one above 1 is flagged",
+            ["Number", "Image", "Part", "Signs", "Score", "Count"],
+            rows,
+            DRIFT,
+        ),
+    ]
+
+
+def _part(window: Window) -> str:
+    return f"{window.width}×{window.height} px at {window.col}, {window.row}"
+
+
+def _contact_sheet(regions: Sequence[Drifted], imagery: Imagery) -> bytes:
+    """Drawn with Pillow, because importing Matplotlib takes longer than counting a photo."""
+    step = _PICTURE_PX + _GAP_PX
+    sheet = Image.new("RGB", (_COLUMNS * step, -(-len(regions) // _COLUMNS) * step), "white")
+    label: dict[str, Any] = {
+        "font": ImageFont.load_default(18),
+        "stroke_width": 2,
+        "stroke_fill": "black",
+    }
+    for index, region in enumerate(regions):
+        left, top = index % _COLUMNS * step, index // _COLUMNS * step
+        sheet.paste(ImageOps.contain(_picture(region, imagery), (_PICTURE_PX,) * 2), (left, top))
+        ImageDraw.Draw(sheet).text((left + 6, top + 4), str(index + 1), "white", **label)
+    sheet.save(file := io.BytesIO(), "JPEG", quality=85)
+    return file.getvalue()
+
+
+def _picture(region: Drifted, imagery: Imagery) -> Image.Image:
+    box = region.window
+    # Pillow does the last halving or less, which spares most regions the import of SciPy.
+    scale = 1 / max(max(box.width, box.height) // _PICTURE_PX, 1)
+    corner = (int(length * scale) for length in (box.col, box.row))
+    window = Window(*corner, *(max(int(side * scale), 1) for side in (box.width, box.height)))
+    with imagery.open(region.files) as image:
+        pixels = image.resized(*image.facts.scaled_size(scale)).read(window)
+        return Image.fromarray(to_rgb(pixels, image.facts.bands))

@@ -1,0 +1,194 @@
+"""Scores anyone's counts or points against the truth."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from wildtally import progress
+from wildtally.datasets.catalog import UNVERIFIED
+from wildtally.errors import WildtallyError
+from wildtally.evaluation.metrics import count_metrics, point_metrics
+from wildtally.labels.alignment import AXES, comparable
+from wildtally.labels.marks import TEXT_COLUMNS, Marks
+from wildtally.labels.matching import hits_by_score
+from wildtally.labels.placement import OtherImagesError, image_keys
+from wildtally.labels.readers.formats import TOOL_SUFFIXES, read_marks
+from wildtally.labels.readers.tables import POSITIONS, holds_marks, marks_in, retinanet_header
+from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.storage.listing import forget
+from wildtally.storage.paths import AnyPath, as_path
+from wildtally.storage.results import COUNTS
+from wildtally.storage.tables import Table, read_table
+from wildtally.study.base import Distance
+
+Side = Literal["truth", "predicted"]
+
+# The first word of the count column's name, the most telling first.
+_COUNT_NAMES = {
+    "truth": ("truth", "true", "count", "label"),
+    "predicted": ("predicted", "prediction", "predictions", "count", "label"),
+}
+
+
+@dataclass(frozen=True)
+class Counts:
+    path: AnyPath
+    rows: pd.DataFrame
+    """image, and a count that is NaN where it is blank, unverified or failed."""
+    from_points: bool
+    """If so, an image with no animals may have no row."""
+    on_map: bool = False
+
+
+def read_counts(path: AnyPath, side: Side, column: str | None = None) -> Counts:
+    """A table of counts, or a file of points or boxes, whose rows are counted."""
+    if path.suffix.lower() in VECTOR_SUFFIXES | TOOL_SUFFIXES or retinanet_header(path):
+        return count_marks(read_marks(path))
+    chosen = f"{side}_column"
+    expected = (*TEXT_COLUMNS["image"], *POSITIONS, *_COUNT_NAMES[side], chosen)
+    table = read_table(path, expected=expected, renames={column: chosen} if column else {})
+    if column and chosen not in table.rows:
+        table.require(column)
+    if holds_marks(table.rows.columns) and column is None and "count" not in table.rows:
+        return count_marks(marks_in(table))
+
+    image = _column(table, TEXT_COLUMNS["image"], "images", "name it `image`")
+    cure = f"choose one with `{chosen}` (--{side}-column)"
+    column = _column(table, (chosen, *_COUNT_NAMES[side]), "counts", cure)
+    count = table.numbers(column, whole_numbers=side == "truth")
+    table.refuse(image, table.rows[image] == "", "is blank")
+    if side == "truth":
+        table.refuse(column, count < 0, "is negative")
+        if "verified" in table.rows:
+            count = count.mask(table.rows["verified"].str.lower().isin(UNVERIFIED))
+    if "status" in table.rows:
+        count = count.mask(table.rows["status"] == "failed")
+    rows = pd.DataFrame({"image": table.rows[image], "count": count})
+    known = rows.dropna().drop_duplicates()
+    table.refuse(image, known["image"].duplicated(), "stands twice, with different counts")
+    return Counts(path, rows, from_points=False)
+
+
+def count_marks(marks: Marks) -> Counts:
+    marks.require_one_observer()
+    rows = marks.rows.groupby("image")["x"].count().rename("count").reset_index()
+    return Counts(marks.path, rows, from_points=True, on_map=marks.space == "map")
+
+
+def _column(table: Table, beginnings: tuple[str, ...], holding: str, cure: str) -> str:
+    names = list(table.rows.columns)
+    for beginning in beginnings:
+        found = [name for name in names if name == beginning]
+        found = found or [name for name in names if name.startswith(f"{beginning}_")]
+        if len(found) == 1:
+            return str(found[0])
+        if found:
+            names = found
+            break
+    raise WildtallyError(
+        f"{table.path}: cannot tell which of {', '.join(map(repr, names))} holds the {holding}; "
+        f"{cure}"
+    )
+
+
+def score(
+    truth: str | AnyPath,
+    predicted: str | AnyPath,
+    *,
+    radius: str | None = None,
+    truth_column: str | None = None,
+    predicted_column: str | None = None,
+) -> dict[str, float]:
+    """Compare counts image by image, and with a `radius` also points one to one.
+
+    Without a `score` column all predictions are equally sure, and `ap` is precision × recall.
+    """
+    forget()
+    if radius is None:
+        return _score_counts(
+            read_counts(as_path(truth), "truth", truth_column),
+            read_counts(as_path(predicted), "predicted", predicted_column),
+        )
+    if truth_column or predicted_column:
+        raise WildtallyError("a radius compares points, and a column counts: give only one of them")
+    return _score_points(
+        read_marks(as_path(truth)), read_marks(as_path(predicted)), Distance.parse(radius)
+    )
+
+
+def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
+    sides = [truth, _with_empty_images(predicted)]
+    if any((side.rows["image"] == "").any() for side in sides):
+        return _score_totals(truth, sides[1], "a file does not name its images")
+    try:
+        keys = image_keys([(side.path, side.rows["image"]) for side in sides])
+    except OtherImagesError:
+        if not (truth.on_map and predicted.on_map):
+            raise
+        return _score_totals(truth, sides[1], "the files name different images")
+
+    true, guess = (s.rows["count"].groupby(key).max() for s, key in zip(sides, keys, strict=True))
+    true = true.dropna()
+    if truth.from_points and predicted.from_points:
+        unlabelled = guess.index[guess > 0].difference(true.index)
+        _note(unlabelled, f"not in {truth.path}, and taken to hold no animals")
+        true = true.reindex(true.index.union(unlabelled), fill_value=0)
+    else:
+        _note(guess.index.difference(true.index), f"without a count in {truth.path}, and left out")
+    if sides[1].from_points:
+        _note(true.index.difference(guess.index), f"not in {predicted.path}: no detections there")
+    guess = guess.reindex(true.index, fill_value=0 if sides[1].from_points else np.nan)
+    _require_counts(truth, sides[1], guess)
+    if true.empty and not truth.from_points:
+        raise WildtallyError(f"{truth.path} holds no count to score against")
+    return count_metrics(true, guess)
+
+
+def _score_totals(truth: Counts, predicted: Counts, reason: str) -> dict[str, float]:
+    _require_counts(truth, predicted, predicted.rows.set_index("image")["count"])
+    progress.note(f"{reason}, so only the totals are compared")
+    return count_metrics(*([side.rows["count"].sum()] for side in (truth, predicted)))
+
+
+def _with_empty_images(predicted: Counts) -> Counts:
+    """Detections leave out empty and failed images alike. The counts beside them say which."""
+    beside = predicted.path.with_name(COUNTS)
+    if not (predicted.from_points and predicted.path.stem == "detections" and beside.is_file()):
+        return predicted
+    if (predicted.rows["image"] == "").any():
+        return predicted
+    surveyed = read_counts(beside, "predicted").rows
+    rows = pd.concat([predicted.rows, surveyed.assign(count=surveyed["count"] * 0)])
+    return replace(predicted, rows=rows.groupby("image", as_index=False).max(), from_points=False)
+
+
+def _score_points(truth: Marks, predicted: Marks, radius: Distance) -> dict[str, float]:
+    animals, detections = (f.dropna(subset="x") for f in comparable([truth, predicted], radius))
+    unscored = detections["score"].isna()
+    if unscored.any() and not unscored.all():
+        row = detections["row"][unscored].iloc[0]
+        raise WildtallyError(f"{predicted.path}, row {row}: the score is missing")
+    scores = detections["score"].fillna(1.0).to_numpy()
+    hits = hits_by_score(
+        animals[AXES].to_numpy(float), detections[AXES].to_numpy(float), scores, radius.value
+    )
+    return {
+        **_score_counts(count_marks(truth), count_marks(predicted)),
+        **point_metrics(hits, scores, len(animals), threshold=-np.inf),
+    }
+
+
+def _require_counts(truth: Counts, predicted: Counts, guess: pd.Series) -> None:
+    if len(missing := guess.index[guess.isna()]):
+        raise WildtallyError(
+            f"{predicted.path} has no result for {len(missing)} of the images, such as "
+            f"{missing[0]}. A failed or missing image is not a count of zero: count it again, "
+            f"or take it out of {truth.path}"
+        )
+
+
+def _note(images: pd.Index, text: str) -> None:
+    if len(images):
+        progress.note(f"{len(images)} of the images, such as {images[0]}, are {text}")

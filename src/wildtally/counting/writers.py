@@ -1,0 +1,251 @@
+"""What a count writes beside its table: detections, heat maps and drifted regions."""
+
+import math
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wildtally.errors import ImageError
+from wildtally.imagery.geo import Georeference, Window, reproject
+from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.preview import thumbnail
+from wildtally.inference.counter import Tally
+from wildtally.inference.drift import signs_of, unlike
+from wildtally.inference.peaks import Detections
+from wildtally.models.bundle import Imagery
+from wildtally.storage.files import whole
+from wildtally.storage.results import DETECTIONS, DRIFT, GEOPACKAGE
+from wildtally.storage.tables import column_writer, table_writer
+
+DetectionWriter = Callable[[str, Georeference, Detections, Sequence[str]], None]
+
+_FIELDS = ("image", "x", "y", "score", "class")
+# Each append reopens the file, and adds to its spatial index a point at a time.
+_BATCH_POINTS = 200_000
+_WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
+
+
+@contextmanager
+def geopackage_writer(path: Path) -> Iterator[DetectionWriter]:
+    """Gathers points in one layer, in the CRS of the first scene. x and y are in pixels."""
+    with ExitStack() as stack:
+        layer: _Layer | None = None
+
+        def write(
+            image: str, georeference: Georeference, detections: Detections, names: Sequence[str]
+        ) -> None:
+            nonlocal layer
+            layer = layer or _Layer(stack.enter_context(whole(path)), georeference.crs)
+            layer.add(image, georeference, detections, names)
+
+        yield write
+        if layer:
+            layer.flush()
+
+
+class _Layer:
+    def __init__(self, path: Path, crs: str) -> None:
+        self._path, self._crs = path, crs
+        self._waiting: list[tuple[NDArray[Any], ...]] = []
+        self._waiting_points = 0
+
+    def add(
+        self, image: str, georeference: Georeference, detections: Detections, names: Sequence[str]
+    ) -> None:
+        if self._waiting and len(detections) == 0:
+            return
+        on_map = georeference.to_map(detections.xy)
+        self._waiting.append(
+            (
+                reproject(on_map, source=georeference.crs, target=self._crs),
+                np.full(len(detections), image, dtype=object),
+                *detections.xy.T,
+                detections.scores,
+                np.array(names or [""], dtype=object)[detections.classes],
+            )
+        )
+        self._waiting_points += len(detections)
+        if self._waiting_points >= _BATCH_POINTS:
+            self.flush()
+
+    def flush(self) -> None:
+        import pyogrio.raw
+
+        if not self._waiting:
+            return
+        xy, *fields = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
+        pyogrio.raw.write(
+            self._path,
+            _as_wkb(xy),
+            fields,
+            _FIELDS,
+            layer="detections",
+            driver="GPKG",
+            geometry_type="Point",
+            crs=self._crs,
+            append=self._path.exists(),
+            dataset_options={"VERSION": "1.2"},  # Older QGIS warns of the later versions.
+        )
+        self._waiting, self._waiting_points = [], 0
+
+
+def _as_wkb(xy: NDArray[np.float64]) -> NDArray[np.object_]:
+    """Shapely would first make a geometry of each, which takes as long as writing them."""
+    points = np.ones(len(xy), _WKB_POINT)
+    points["xy"] = xy
+    return points.view(f"V{_WKB_POINT.itemsize}").astype(object)
+
+
+_COLUMNS = ["image", "x", "y", "score", "class", "map_x", "map_y", "longitude", "latitude"]
+# A row takes ten times the memory of its point, and a scene can hold millions.
+_AT_A_TIME = 100_000
+
+
+@contextmanager
+def detection_writer(
+    folder: Path, classes: Sequence[str]
+) -> Iterator[Callable[[Tally, bool], None]]:
+    """A copy's points are in the table, which is by image, but not on the map a second time."""
+
+    with (
+        column_writer(folder / DETECTIONS, _COLUMNS) as write_columns,
+        geopackage_writer(folder / GEOPACKAGE) as write_layer,
+    ):
+
+        def write(tally: Tally, is_copy: bool) -> None:
+            assert tally.detections is not None
+            rows = np.arange(len(tally.detections))
+            for part in np.array_split(rows, 1 + len(rows) // _AT_A_TIME):
+                write_part(tally, tally.detections[part], is_copy)
+
+        def write_part(tally: Tally, found: Detections, is_copy: bool) -> None:
+            image = tally.target.files.image
+            placed = np.full((len(found), 4), math.nan)
+            if place := tally.facts.georeference:
+                from wildtally.imagery.geo import reproject
+
+                if not is_copy:
+                    write_layer(image, place, found, classes)
+                placed[:, :2] = (on_map := place.to_map(found.xy)).round(8)
+                with suppress(ImageError):  # A site's own grid has no longitudes.
+                    placed[:, 2:] = reproject(on_map, source=place.crs, target="EPSG:4326").round(8)
+            scored = np.column_stack([found.xy.round(2), found.scores.astype(float).round(4)])
+            images = np.full(len(found), image, object)
+            write_columns([images, *scored.T, np.array(classes, object)[found.classes], *placed.T])
+
+        yield write
+
+
+_LONGEST_PX = 1600
+# An animal is spread over a few cells, so this keeps the noise of an empty image from glowing.
+_LEAST_PEAK = 0.05
+
+
+def heat_map_paths(images: Sequence[str], folder: Path, suffix: str) -> list[Path]:
+    """
+    >>> list(map(str, heat_map_paths(["/a/x.png", "/a/x.jpg", "/a/b/x.png"], Path(), ".tif")))
+    ['x.heat.tif', 'x.heat-2.tif', 'b/x.heat.tif']
+    """
+    root = os.path.commonpath([Path(image).parent for image in images])
+    seen, paths = Counter[Path](), []
+    for image in images:
+        stem = Path(image).relative_to(root).with_suffix("")
+        seen[stem] += 1
+        number = f"-{seen[stem]}" if seen[stem] > 1 else ""
+        paths.append(folder / f"{stem}.heat{number}{suffix}")
+    return paths
+
+
+def write_overlay(tally: Tally, imagery: Imagery) -> None:
+    """Paint a regressor's heat over its image. A detector has written its own map."""
+    if tally.heat is None or not (path := tally.target.map_path):
+        return
+    from PIL import Image
+
+    from wildtally.reports.figures import heat_map_overlay
+
+    with imagery.open(tally.target.files) as image:
+        rgb = thumbnail(image, _LONGEST_PX)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(heat_map_overlay(rgb, tally.heat, least_peak=_LEAST_PEAK)).save(
+        path, quality=90
+    )
+
+
+@dataclass(frozen=True)
+class Drifted:
+    files: ImageFiles
+    georeference: Georeference | None
+    window: Window
+    signs: str
+    score: float
+    count: float
+    """How much of the total comes from here."""
+
+
+def drifted_regions(tally: Tally) -> list[Drifted]:
+    def count_in(window: Window) -> float:
+        if tally.detections is not None:
+            x, y = tally.detections.xy.T  # Ordered by y.
+            x = x[bisect_left(y, window.row) : bisect_left(y, window.bottom)]
+            return int(((x >= window.col) & (x < window.right)).sum())
+        return round(tally.region_counts[window], 4)
+
+    return [
+        Drifted(
+            tally.target.files,
+            tally.facts.georeference,
+            region.window,
+            signs_of([region]),
+            round(float(region.values.max()), 2),
+            count_in(region.window),
+        )
+        for region in unlike(tally.regions)
+    ]
+
+
+def write_drifted(folder: Path, regions: Sequence[Drifted]) -> None:
+    """Call it once the detections are written: the layer joins theirs."""
+    columns = ["image", "x", "y", "width", "height", "drift", "score", "count"]
+    with table_writer(folder / DRIFT, columns) as write:
+        write(
+            [r.files.image, *asdict(r.window).values(), r.signs, r.score, r.count] for r in regions
+        )
+    placed = [region for region in regions if region.georeference]
+    if placed and (folder / GEOPACKAGE).exists():
+        _add_layer(folder / GEOPACKAGE, placed)
+
+
+def _add_layer(path: Path, regions: Sequence[Drifted]) -> None:
+    import pyogrio.raw
+    import shapely
+
+    from wildtally.imagery.geo import reproject
+
+    crs = pyogrio.read_info(path)["crs"]
+
+    def outline(region: Drifted) -> object:
+        place, box = region.georeference, region.window
+        assert place is not None
+        return shapely.transform(
+            shapely.box(box.col, box.row, box.right, box.bottom),
+            lambda xy: reproject(place.to_map(xy), source=place.crs, target=crs),
+        )
+
+    fields = {
+        "image": np.array([region.files.image for region in regions], object),
+        "drift": np.array([region.signs for region in regions], object),
+        "score": np.array([region.score for region in regions]),
+        "count": np.array([region.count for region in regions]),
+    }
+    outlines = shapely.to_wkb([outline(region) for region in regions])
+    layer = {"layer": "drift", "driver": "GPKG", "geometry_type": "Polygon", "crs": crs}
+    pyogrio.raw.write(path, outlines, list(fields.values()), list(fields), **layer)

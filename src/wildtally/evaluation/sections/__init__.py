@@ -1,1 +1,0 @@
-"""The parts of a model's report, a module for each."""

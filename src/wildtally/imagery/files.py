@@ -1,0 +1,112 @@
+"""From file names to an image with the right bands, and the other files that bear on it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from wildtally.errors import ImageError
+from wildtally.imagery.bands import (
+    PAN,
+    RGB,
+    Band,
+    Rebanded,
+    WithPan,
+    band_name,
+    band_order,
+    name_bands,
+)
+from wildtally.imagery.geo import has_world_file
+from wildtally.imagery.image import Image, ImageFacts, ImageFiles
+from wildtally.imagery.photo import Photo
+from wildtally.storage.listing import beside, find
+from wildtally.storage.paths import AnyPath, as_path
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
+
+
+def open_image(
+    files: ImageFiles,
+    *,
+    bands: Sequence[str] | None = None,
+    declared: Sequence[str] | None = None,
+) -> Image:
+    """Open an image, reading no more of it than its facts need.
+
+    `declared` says what the bands of `files.image` are, in file order, where the file does not.
+    The result has exactly `bands`; failing that, those declared and then any pan band; failing
+    that, the file's own.
+    """
+    pan = [PAN] if files.pan else []
+    described = [band_name(name) for name in declared or ()]
+    wanted = list(bands or (described + pan if described else ()))
+    names = [band_name(name) for name in wanted]
+    # A declaration leaves the pan band out, but one file may hold it after the others.
+    if described and not files.pan and names == [*described, PAN]:
+        described = names
+    with ExitStack() as on_failure:
+        expected = described or [name for name in names if name not in pan]
+        image, found = _open_file(files.image, expected=expected)
+        on_failure.enter_context(image)
+        if files.pan:
+            finer = on_failure.enter_context(_open_file(files.pan, expected=pan)[0])
+            image = WithPan(image, finer, files)
+        present = [*name_bands(found, described), *pan]
+        order = band_order(present, names, path=files.image) if names else range(len(present))
+        on_failure.pop_all()
+    return Rebanded(image, order, names or present)
+
+
+def read_facts(files: ImageFiles) -> ImageFacts:
+    with open_image(files) as image:
+        return image.facts
+
+
+def is_known_to_be_plain(path: str) -> bool:
+    """Whether the files beside a photo show that it is not georeferenced, without opening it."""
+    photo = as_path(path)
+    is_photo = photo.suffix.lower() in PHOTO_SUFFIXES
+    return is_photo and not has_world_file(photo) and not find(f"{path}.aux.xml")
+
+
+def _open_file(path: str, *, expected: Sequence[str]) -> tuple[Image, Sequence[Band]]:
+    if not (file := find(path)):
+        raise ImageError(f"{path} does not exist: correct the path, or put the file there")
+    if file.suffix.lower() not in RASTER_SUFFIXES:
+        photo = Photo(path)
+        if not photo.is_deep_colour:
+            # A photo may be in false colour, but true colour is never in another order.
+            stated = set(expected) == set(RGB)
+            return photo, [Band(name, stated) for name in photo.facts.bands]
+    from wildtally.imagery.raster import open_raster
+
+    return open_raster(path, expected_bands=len(expected))
+
+
+_BESIDE = {
+    ".tif": (".tfw", ".tifw", ".wld", ".tab", ".prj"),
+    ".tiff": (".tfw", ".tiffw", ".wld", ".tab", ".prj"),
+    ".jp2": (".j2w", ".jp2w", ".wld", ".tab", ".prj"),
+    ".shp": (".shx", ".prj"),
+    **{kind: (f".{kind[1]}{kind[-1]}w", f"{kind}w", ".wld", ".prj") for kind in PHOTO_SUFFIXES},
+}
+_APPENDED = (".aux.xml", ".msk")
+
+
+def with_companions(path: AnyPath) -> list[AnyPath]:
+    """A file, then its world file, projection or the like, or a mosaic's parts."""
+    files = [find(path) or path]
+    if path.suffix.lower() == ".vrt":
+        from wildtally.imagery.mosaic import mosaic_parts
+
+        # Counting says what is wrong with a mosaic that cannot be followed.
+        with suppress(ImageError):
+            files += sorted(mosaic_parts(path), key=lambda part: str(part).split("/"))
+    return [found for file in files for found in (file, *_sidecars(file))]
+
+
+def _sidecars(path: AnyPath) -> list[AnyPath]:
+    if not (suffixes := _BESIDE.get(path.suffix.lower())):
+        return []
+    stem = path.stem
+    names = [stem + spelt for suffix in suffixes for spelt in (suffix, suffix.upper())]
+    return beside(path, [*names, *(path.name + suffix for suffix in _APPENDED)])

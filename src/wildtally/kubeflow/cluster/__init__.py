@@ -1,1 +1,0 @@
-"""Pipelines on a Kubeflow server: registered, submitted, followed and scheduled."""

@@ -1,0 +1,256 @@
+"""Putting marks on images: by name if they are in pixels, by location if they are on the map."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from wildtally.errors import WildtallyError
+from wildtally.imagery.geo import reproject
+from wildtally.imagery.image import ImageFacts
+from wildtally.labels.marks import PLACE_COLUMNS
+from wildtally.storage.copies import original
+from wildtally.storage.listing import is_file, resolve
+from wildtally.storage.paths import AnyPath, in_s3
+from wildtally.storage.paths import as_path as file_at
+
+UNKNOWN = -1
+
+
+class OtherImagesError(WildtallyError):
+    """Two files have no image in common."""
+
+
+class ImageNames:
+    """
+    >>> names = ImageNames(["/survey/north/1.jpg", "/survey/south/1.jpg", "/survey/south/2.jpg"])
+    >>> names.find(["north/1.jpg", "2", "3.jpg"], Path("/labels/points.csv"))
+    [0, 2, -1]
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._exact = {original(path): index for index, path in enumerate(paths)}
+        self._tails: dict[int, dict[str, list[int]]] = {}
+
+    def find(
+        self, names: Iterable[str], file: AnyPath, *, fits: Callable[[int], bool] = lambda _: True
+    ) -> list[int]:
+        """The index, or UNKNOWN, of each of the distinct `names` that `file` holds."""
+        found = [self._find(name, file, fits) for name in names]
+        # north/1.jpg may stand for photos/1.jpg after a move, but not if south/1.jpg does too.
+        claims = Counter(index for index, _ in found)
+        return [index if whole or claims[index] == 1 else UNKNOWN for index, whole in found]
+
+    def _find(self, name: str, file: AnyPath, fits: Callable[[int], bool]) -> tuple[int, bool]:
+        """Also whether all of the name agreed, not just its end."""
+        path = resolve(name, file.parent)
+        # Files that were uploaded for a cluster name each other as they did on their own disk.
+        if original(path) in self._exact:
+            return self._exact[original(path)], True
+        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        for depth in range(len(parts), 0, -1):
+            found = self._ending_in(parts[-depth:])
+            found = [i for i in found if fits(i) and not _are_two_files(path, self._paths[i])]
+            found = [i for i in found if self._paths[i].rpartition(".")[0] == path] or found
+            if len(found) > 1:
+                first, second = (self._paths[index] for index in found[:2])
+                raise WildtallyError(
+                    f"{file}: the image {name!r} could be {first} or {second}; "
+                    "give more of its path, or its site"
+                )
+            if found:
+                return found[0], depth == len(parts)
+        return UNKNOWN, False
+
+    def _ending_in(self, parts: Sequence[str]) -> list[int]:
+        depth = len(parts)
+        if depth not in self._tails:
+            tails = self._tails[depth] = defaultdict(list)
+            for index, path in enumerate(self._paths):
+                tail = _folded(path.split("/")[-depth:])
+                tails[tail].append(index)
+                tails[tail.rpartition(".")[0]].append(index)
+        return self._tails[depth].get(_folded(parts), [])
+
+
+def _folded(parts: Sequence[str]) -> str:
+    """Windows ignores case, and macOS spells an accent as a character of its own."""
+    return unicodedata.normalize("NFKC", "/".join(parts)).casefold()
+
+
+def _are_two_files(first: str, second: str) -> bool:
+    is_upload = original(second) != second
+    if first == second or is_upload or not (is_file(first) and is_file(second)):
+        return False
+    return bool(in_s3(first) or in_s3(second)) or not Path(first).samefile(second)
+
+
+def image_keys(columns: Sequence[tuple[AnyPath, pd.Series]]) -> list[pd.Series]:
+    """The image column of each file, rewritten so that one image has one path in all of them."""
+    paths: list[str] = []
+    indices = []
+    for file, column in columns:
+        names = [name for name in column.unique() if name]
+        located = {name: _locate(name, file) for name in names}
+        on_disk = {name for name in names if is_file(located[name])}
+        asked = [located[name] if name in on_disk else name for name in names]
+        bases = {path.rpartition("/")[2] for path in paths}
+        # An earlier file may have named the same images without their extensions.
+        asked = [name.rpartition(".")[0] if _stem(name) in bases else name for name in asked]
+        index_of = dict(zip(names, ImageNames(paths).find(asked, file), strict=True))
+        if names and paths and set(index_of.values()) == {UNKNOWN}:
+            raise OtherImagesError(
+                f"{file} has no image in common with {columns[0][0]}: "
+                f"it names {names[0]!r}, where the other means {paths[0]}"
+            )
+        new: dict[str, int] = {}
+        for name, index in index_of.items():
+            if index == UNKNOWN:
+                index_of[name] = new.setdefault(located[name], len(paths) + len(new))
+            elif name in on_disk:
+                paths[index] = located[name]
+        paths += new
+        indices.append(index_of)
+    return [
+        column.map({"": "", **{name: paths[index] for name, index in index_of.items()}})
+        for (_, column), index_of in zip(columns, indices, strict=True)
+    ]
+
+
+def _stem(name: str) -> str:
+    return name.replace("\\", "/").rpartition("/")[2].rpartition(".")[0]
+
+
+def _locate(name: str, file: AnyPath) -> str:
+    """Paths start from their file's folder, except that `count` writes them from where it ran."""
+    beside, from_here = resolve(name, file.parent), resolve(name, Path.cwd())
+    return from_here if is_file(from_here) and not is_file(beside) else beside
+
+
+# By EXIF orientation: whether x and y change places, and then whether each is mirrored.
+_TURNS = np.zeros((9, 3), bool)
+_TURNS[[5, 6, 7, 8], 0] = _TURNS[[2, 3, 6, 7], 1] = _TURNS[[3, 4, 7, 8], 2] = True
+_SHAPE_TOLERANCE = 0.01
+
+
+def onto_images(marks: pd.DataFrame, facts: Sequence[ImageFacts]) -> pd.DataFrame:
+    """Undo a tool's ignoring of EXIF rotation, and its working on a smaller or larger copy.
+
+    `marks` have a `file`, and in `named` the position of their image in `facts`.
+    """
+    part = marks[(marks["named"] >= 0) & ((marks["as_stored"] == 1) | (marks["frame_width"] > 0))]
+    if part.empty:
+        return marks
+    images = np.array([(image.width, image.height, image.orientation) for image in facts])
+    size, turns = images[part["named"], :2], _TURNS[images[part["named"], 2]]
+    frame = part[["frame_width", "frame_height"]].to_numpy()
+    is_stated = (frame > 0).all(axis=1)
+
+    lies_across = is_stated & (np.diff(frame) * np.diff(size) < 0).ravel()
+    turns &= ((part["as_stored"] == 1).to_numpy() | (lies_across & turns[:, 0]))[:, None]
+    xy, extent, frame = (
+        np.where(turns[:, :1], pair[:, ::-1], pair)
+        for pair in (part[["x", "y"]].to_numpy(), part[["width", "height"]].to_numpy(), frame)
+    )
+    scale = size / np.where(is_stated[:, None], frame, size)
+    if (misfit := np.abs(scale[:, 0] / scale[:, 1] - 1) > _SHAPE_TOLERANCE).any():
+        mark, (width, height) = part[misfit].iloc[0], size[misfit][0]
+        raise WildtallyError(
+            f"{mark['file']}, row {mark['row']}: made on an image of {mark['frame_width']:g} × "
+            f"{mark['frame_height']:g} pixels, but {mark['image']} is {width} × {height}; "
+            "give the study the images that were labelled"
+        )
+    marks = marks.copy()
+    marks.loc[part.index, ["x", "y"]] = np.where(turns[:, 1:], size - xy * scale, xy * scale)
+    marks.loc[part.index, ["width", "height"]] = extent * scale
+    return marks
+
+
+ANY_IMAGE = -2
+
+
+def named_images(marks: pd.DataFrame, images: pd.DataFrame) -> NDArray[np.intp]:
+    """The index of the image that each mark names, UNKNOWN, or ANY_IMAGE if it names none."""
+    names = ImageNames(images["image"].tolist())
+    places = images[PLACE_COLUMNS].to_numpy().tolist()
+
+    def fits(said: Sequence[str], index: int) -> bool:
+        return all(a == b or not a or not b for a, b in zip(said, places[index], strict=True))
+
+    text, named = marks["image"].to_numpy(), np.full(len(marks), ANY_IMAGE)
+    for (file, *said), rows in marks.groupby(["file", *PLACE_COLUMNS]).indices.items():
+        if text[rows[0]]:
+            code, distinct = pd.factorize(text[rows])
+            found = names.find(distinct, file_at(file), fits=partial(fits, said))
+            named[rows] = np.array(found)[code]
+    return named
+
+
+def place(marks: pd.DataFrame, images: pd.DataFrame, facts: Sequence[ImageFacts]) -> pd.DataFrame:
+    """A row of mark, target (both indices), x, y and size_px wherever a mark lies on an image."""
+    in_pixels = marks[(marks["crs"] == "") & (marks["named"] >= 0)]
+    parts = [
+        in_pixels[["x", "y"]].assign(
+            mark=in_pixels.index,
+            target=in_pixels["named"],
+            size_px=np.sqrt(in_pixels["width"] * in_pixels["height"]),
+        )
+    ]
+    on_map = marks[(marks["crs"] != "") & (marks["named"] != UNKNOWN)]
+    for crs, group in on_map.groupby("crs"):
+        parts += _by_location(group, crs, facts)
+    placed = pd.concat(parts, ignore_index=True)
+
+    mark, target = placed["mark"].to_numpy(), placed["target"].to_numpy()
+    named = marks["named"].to_numpy()[mark]
+    xy = placed[["x", "y"]].to_numpy()
+    size = np.array([(image.width, image.height) for image in facts], float).reshape(-1, 2)[target]
+    # The far edge belongs to the next tile, unless the mark says that it was made on this one.
+    keep = ((xy >= 0) & ((xy < size) | ((xy == size) & (named == target)[:, None]))).all(axis=1)
+    keep &= (named == target) | (named == ANY_IMAGE)
+    for column in PLACE_COLUMNS:
+        said, actual = marks[column].array[mark], images[column].array[target]
+        keep &= (said == actual) | (said == "") | (actual == "") | (named == target)
+    placed[["x", "y"]] = np.minimum(xy, np.nextafter(size, 0))
+    return placed[keep].sort_values(["mark", "target"], ignore_index=True)
+
+
+def _by_location(marks: pd.DataFrame, crs: str, facts: Sequence[ImageFacts]) -> list[pd.DataFrame]:
+    """Each mark on every image whose bounding box holds it."""
+    grids = {index: image.georeference for index, image in enumerate(facts) if image.georeference}
+    if not grids:
+        raise WildtallyError(
+            f"{marks['file'].iloc[0]} is in map coordinates, but no image is georeferenced: "
+            "give the labels as a table of pixels, with columns image, x and y"
+        )
+    centre = marks[["x", "y"]].to_numpy()
+    extent = marks[["width", "height"]].fillna(0).to_numpy()
+    # With the ends of its two sides, a polygon's size carries over to any grid.
+    triples = np.stack([centre, centre + extent * (1, 0), centre + extent * (0, 1)], axis=1)
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float)
+
+    parts = []
+    for image_crs in sorted({grid.crs for grid in grids.values()}):
+        targets = np.array([index for index, grid in grids.items() if grid.crs == image_crs])
+        outlines = [grids[i].to_map(corners * (facts[i].width, facts[i].height)) for i in targets]
+        there = reproject(triples.reshape(-1, 2), source=crs, target=image_crs).reshape(-1, 3, 2)
+        usable = np.flatnonzero(np.isfinite(there).all(axis=(1, 2)))
+        tree = shapely.STRtree(shapely.polygons(np.array(outlines)))
+        point, outline = tree.query(shapely.points(there[usable, 0]))
+        mark, target = usable[point], targets[outline]
+        pixels = there[mark]
+        for index, rows in pd.Series(target).groupby(target).indices.items():
+            pixels[rows] = grids[index].to_pixels(pixels[rows].reshape(-1, 2)).reshape(-1, 3, 2)
+        size_px = np.sqrt(np.linalg.norm(pixels[:, 1:] - pixels[:, :1], axis=2).prod(axis=1))
+        # Rounding keeps a point on the border of two tiles from falling on both, or on neither.
+        x, y = pixels[:, 0].round(6).T
+        found = pd.DataFrame({"x": x, "y": y, "mark": marks.index[mark], "target": target})
+        parts.append(found.assign(size_px=np.where(size_px > 0, size_px, np.nan)))
+    return parts

@@ -1,0 +1,87 @@
+"""Label Studio's JSON. Each submitted annotation is one observer's view of one image."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from wildtally.labels.readers.mark import NOTHING_FOUND, SOURCE_FIELD, Mark, Shape, number, outline
+
+# Label Studio's own parts of an address: a host, a storage route, and the prefix of an upload.
+_ADDRESS = re.compile(
+    r"(?:\w+://[^/]*/?)?(?:/?data/(?:local-files/?\?d=|upload/\d+/(?:[0-9a-f]{8}-)?))?([^?]*)"
+)
+_UNREADABLE = ("brush", "bitmask", "vector", "video", "magicwand")
+
+
+def read(tasks: Any) -> Iterator[Mark]:
+    if not all("data" in task for task in tasks):
+        raise ValueError("export it as JSON, not as JSON-MIN")
+    # In what Label Studio exports, predictions are a model's guesses that nobody has accepted.
+    key = "annotations" if any("annotations" in task for task in tasks) else "predictions"
+    for task in tasks:
+        image = _image(task["data"])
+        submitted = [one for one in task.get(key, []) if not one.get("was_cancelled")]
+        submitted.sort(key=lambda one: one.get("updated_at") or "")
+        latest = {_observer(one.get("completed_by")): one for one in submitted}
+        for observer, annotation in latest.items():
+            marks = list(_marks(annotation["result"], image, observer))
+            yield from marks or [Mark(image, NOTHING_FOUND, observer=observer)]
+
+
+def _image(data: Any) -> str:
+    """
+    >>> _image({"image": "/data/upload/18/0a1b2c3d-a.jpg"}), _image({"img": "s3://b/x/a%20b.jpg"})
+    ('a.jpg', 'x/a b.jpg')
+    """
+    if SOURCE_FIELD in data:
+        return str(data[SOURCE_FIELD])
+    found = _ADDRESS.match(data["img"] if "img" in data else data["image"])
+    assert found
+    return unquote(found[1])
+
+
+def _observer(user: Any) -> str:
+    if isinstance(user, dict):
+        return str(user.get("email") or user["id"])
+    return "" if user is None else str(user)
+
+
+def _marks(results: Any, image: str, observer: str) -> Iterator[Mark]:
+    # A region's shape, its label and any choices made about it may be results with one id.
+    regions = defaultdict(list)
+    for position, result in enumerate(results):
+        if result["type"].startswith(_UNREADABLE):
+            raise ValueError(f"{result['type']} cannot be read: use key points, boxes or polygons")
+        regions[result.get("id", position)].append(result)
+    for parts in regions.values():
+        values = {name: value for part in parts for name, value in part.get("value", {}).items()}
+        if "x" in values or "points" in values:
+            facts = {name: value for part in parts for name, value in part.items()}
+            frame = number(facts["original_width"]), number(facts["original_height"])
+            kinds = [kind for name in values if name.endswith("labels") for kind in values[name]]
+            shape = _shape(values, frame[0] / 100, frame[1] / 100)
+            score = math.nan if facts.get("score") is None else number(facts["score"])
+            yield Mark(image, shape, kinds[0] if kinds else "", observer, frame, score=score)
+
+
+def _shape(value: Any, across: float, down: float) -> Shape:
+    """Positions are percentages, of `across` and `down` pixels each."""
+    if "points" in value:
+        return outline((number(x) * across, number(y) * down) for x, y in value["points"])
+    x, y = number(value["x"]) * across, number(value["y"]) * down
+    if "radiusX" in value:
+        return Shape(
+            x, y, 2 * number(value["radiusX"]) * across, 2 * number(value["radiusY"]) * down
+        )
+    if "height" not in value:
+        return Shape(x, y)
+    # A box turns about its top left corner.
+    width, height = number(value["width"]) * across, number(value["height"]) * down
+    turn = math.radians(number(value.get("rotation", 0)))
+    cos, sin = math.cos(turn), math.sin(turn)
+    return Shape(
+        x + (width * cos - height * sin) / 2, y + (width * sin + height * cos) / 2, width, height
+    )

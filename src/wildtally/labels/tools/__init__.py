@@ -1,1 +1,0 @@
-"""The files of labelling tools, a module for each. Every one gives `Mark`s in pixels."""

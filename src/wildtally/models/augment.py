@@ -1,0 +1,90 @@
+"""Random changes to whole batches of standardised NCHW pixels, on the training device."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wildtally.imagery.image import Scaling
+from wildtally.study.settings import Augmentation
+
+_CLOUD_CELLS = (3, 6, 12)
+_CLOUD_BRIGHTNESS_STD = 3.0
+_THICKEST_CLOUD = 0.7
+
+
+def augment(
+    pixels: Tensor, *maps: Tensor, settings: Augmentation, scaling: Scaling
+) -> list[Tensor]:
+    """`maps` are flipped and turned with the pixels. With maps there is no warp or zoom."""
+    if settings.lighting or settings.haze:
+        # Nodata is exactly 0 in every band, and must stay so.
+        valid = pixels.abs().amax(1, keepdim=True) > 0
+        if settings.lighting:
+            pixels = _relight(pixels, settings.lighting, scaling)
+        if settings.haze:
+            pixels = _add_haze(pixels, settings.haze)
+        pixels = pixels * valid
+    if (settings.warp or settings.zoom) and not maps:
+        pixels = _warp(pixels, settings.warp, settings.zoom, scaling)
+    pixels, *turned = _reorient([pixels, *maps], settings.flips)
+    return [pixels.contiguous(memory_format=torch.channels_last), *turned]
+
+
+def _uniform(like: Tensor, columns: int = 1) -> Tensor:
+    """Values from −1 to 1, for each example."""
+    return torch.rand(len(like), columns, 1, 1, device=like.device) * 2 - 1
+
+
+def _black(pixels: Tensor, scaling: Scaling) -> Tensor:
+    levels = [-mean / std for mean, std in zip(scaling.mean, scaling.std, strict=True)]
+    return pixels.new_tensor(levels).view(1, -1, 1, 1)
+
+
+def _relight(pixels: Tensor, strength: float, scaling: Scaling) -> Tensor:
+    brightness, contrast = (1 + strength * _uniform(pixels) for _ in range(2))
+    mean, black = pixels.mean((1, 2, 3), keepdim=True), _black(pixels, scaling)
+    gain = brightness * contrast
+    return torch.addcmul((mean - black) * brightness + black - mean * gain, pixels, gain)
+
+
+def _add_haze(pixels: Tensor, share: float) -> Tensor:
+    """Blend towards a bright, smooth, fractal veil."""
+    octaves = [
+        functional.interpolate(
+            torch.rand(len(pixels), 1, cells, cells, device=pixels.device) / 2**octave,
+            pixels.shape[2:],
+            mode="bicubic",
+        )
+        for octave, cells in enumerate(_CLOUD_CELLS)
+    ]
+    cover = (torch.stack(octaves).sum(0) - 0.4).clamp(0, 1) * _THICKEST_CLOUD
+    cover = cover * (_uniform(pixels).abs() < share)
+    return pixels + cover * (_CLOUD_BRIGHTNESS_STD - pixels)
+
+
+def _warp(pixels: Tensor, warp: float, zoom: float, scaling: Scaling) -> Tensor:
+    """A perspective tilt and a slight zoom, padded with black."""
+    tilt_x, tilt_y = (warp * _uniform(pixels, 2)).unbind(1)
+    y, x = torch.meshgrid(
+        *(
+            (torch.arange(side, device=pixels.device) + 0.5) * 2 / side - 1
+            for side in pixels.shape[2:]
+        ),
+        indexing="ij",
+    )
+    # The near side keeps its size and the far side shrinks, so the tilt cuts off no animal.
+    depth = 1 + tilt_x * x + tilt_y * y
+    reach = (1 + tilt_x.abs() + tilt_y.abs()) / (1 + zoom * _uniform(pixels)[:, 0].abs())
+    grid = torch.stack([x * reach / depth, y * reach / depth], -1)
+    black = _black(pixels, scaling)
+    return functional.grid_sample(pixels - black, grid, align_corners=False) + black
+
+
+def _reorient(tensors: list[Tensor], flips: str) -> list[Tensor]:
+    for axis in {"none": [], "horizontal": [3], "all": [2, 3]}[flips]:
+        chosen = _uniform(tensors[0]) > 0
+        tensors = [torch.where(chosen, tensor.flip(axis), tensor) for tensor in tensors]
+    # One draw for the batch, because it swaps height and width.
+    if flips == "all" and torch.rand(()) < 0.5:
+        tensors = [tensor.transpose(2, 3) for tensor in tensors]
+    return tensors

@@ -1,0 +1,1 @@
+"""A first study, and a demo on synthetic surveys."""

@@ -1,0 +1,49 @@
+"""The demo: two small synthetic surveys, each trained on, promoted and counted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wildtally.api import train
+from wildtally.counting.count import count
+from wildtally.errors import WildtallyError
+from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
+from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.progress import Event, emit
+from wildtally.storage.files import whole
+from wildtally.storage.workspace import DEMO
+
+
+@dataclass(frozen=True)
+class _Survey:
+    make: Callable[[Path], Path]
+    epochs: int
+    new_images: str
+
+
+_SURVEYS = {
+    "seals": _Survey(make_seal_survey, epochs=10, new_images="new-survey"),
+    "albatrosses": _Survey(make_albatross_survey, epochs=8, new_images="new-survey/scenes.csv"),
+}
+
+
+def demo(folder: str | Path = DEMO, *, only: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
+    """Run the main job on seals (regression) and albatrosses (detection), or `only` on some."""
+    if set(only) - set(_SURVEYS):
+        raise WildtallyError(f"the demo's surveys are {' and '.join(_SURVEYS)}")
+    return {name: _show(name, Path(folder, name)) for name in only or _SURVEYS}
+
+
+def _show(name: str, folder: Path) -> dict[str, Any]:
+    survey, study = _SURVEYS[name], folder / "study.yaml"
+    emit(Event("step", f"A synthetic survey of {name}, in {folder}"))
+    if not folder.exists():
+        with whole(folder) as draft:
+            survey.make(draft)
+    elif not (folder / survey.new_images).exists():
+        raise WildtallyError(f"{folder} is not from an earlier demo: choose another folder")
+    metrics = train(study, out=folder / "run", overrides=[f"training.epochs={survey.epochs}"])
+    emit(Event("step", "Count a new survey"))
+    counted = count(metrics["model_uri"], folder / survey.new_images, out=folder / "counts")
+    return {"study": str(study), "metrics": metrics, "counts": str(folder / "counts"), **counted}

@@ -1,0 +1,384 @@
+"""Drafting a first study from what a folder holds: its image table, and its labels."""
+
+import os
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+from pyproj import CRS
+from scipy.spatial import KDTree
+
+from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
+from wildtally.errors import ImageError, StoreError, WildtallyError
+from wildtally.imagery.bands import NIR, RGB, is_placeholder
+from wildtally.imagery.files import read_facts
+from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.inventory import files_under, find_images
+from wildtally.labels.marks import PLACE_COLUMNS, TEXT_COLUMNS, Marks
+from wildtally.labels.placement import UNKNOWN, ImageNames
+from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
+from wildtally.labels.readers.formats import TOOL_SUFFIXES, read_marks
+from wildtally.labels.readers.tables import holds_marks
+from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.progress import track
+from wildtally.reports.page import counted
+from wildtally.storage.files import write_text
+from wildtally.storage.listing import expand, forget, resolve
+from wildtally.storage.paths import AnyPath, as_path, path_in
+from wildtally.storage.prefetch import fetched_ahead
+from wildtally.storage.results import is_our_file
+from wildtally.storage.tables import read_table, write_table
+from wildtally.study.settings import LabelSource
+
+_THEIR_NAMES = {
+    "image": (*TEXT_COLUMNS["image"], "photo", "image_name", "path"),
+    "count": ("count", "counts", "total", "label", "n"),
+}
+_BAND_SET = re.compile(r"(?<![a-z])(pan|ms|mul|multi)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class DraftedImages:
+    rows: pd.DataFrame
+    facts: dict[str, ImageFacts]
+    file: AnyPath | None
+    """The user's own table."""
+    is_usable: bool
+    """A study can read that as it is, under these `columns`."""
+    columns: dict[str, str]
+    assumed: list[str]
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: AnyPath
+    rows: pd.DataFrame
+    columns: dict[str, str]
+    is_usable: bool
+
+
+def draft_images(
+    folder: AnyPath, pictures: Sequence[AnyPath], others: Sequence[AnyPath]
+) -> DraftedImages:
+    tables, assumed = [], []
+    for path in others:
+        try:
+            if path.suffix.lower() in TABLE_SUFFIXES and (found := _as_image_table(path, pictures)):
+                tables.append(found)
+        except StoreError:
+            raise
+        except WildtallyError:
+            continue  # Most files are not image tables.
+    table = max(tables, key=lambda one: (one.rows["count"].any(), len(one.rows)), default=None)
+    if table:
+        rows = table.rows
+        mapped = "".join(f", `{theirs}` is the {ours}" for ours, theirs in table.columns.items())
+        assumed.append(f"{path_in(folder, table.path)} lists the images{mapped}.")
+    else:
+        rows = _from_names(folder, pictures, assumed)
+
+    facts, fetched = {}, fetched_ahead(rows[["image", "pan"]].to_numpy(), list)
+    for image, pan in track(fetched, "Reading images", total=len(rows)):
+        with suppress(ImageError):  # `validate` names each of them, with its row.
+            facts[image] = read_facts(ImageFiles(image, pan or None))
+    if not facts:
+        raise WildtallyError(f"no image in {folder} can be read, such as {rows['image'].iloc[0]}")
+    if table and table.is_usable:
+        return DraftedImages(rows, facts, table.path, True, table.columns, assumed)
+    return DraftedImages(rows, facts, table.path if table else None, False, {}, assumed)
+
+
+def _as_image_table(path: AnyPath, pictures: Sequence[AnyPath]) -> _Table | None:
+    found = read_table(path, expected=(*_THEIR_NAMES["image"], *COLUMNS)).rows
+    if holds_marks(found.columns):
+        return None
+    if "label" in found and not found["label"].str.fullmatch(r"[\d.,]*").all():
+        found = found.drop(columns="label")
+    theirs = {
+        ours: next((n for n in names if n in found), ours) for ours, names in _THEIR_NAMES.items()
+    }
+    columns = {ours: name for ours, name in theirs.items() if name != ours}
+    rows = found.rename(columns={name: ours for ours, name in columns.items()})
+    rows = rows.reindex(columns=COLUMNS, fill_value="").astype("str")
+    names = [name for name in rows["image"].unique() if name]
+    located = ImageNames([str(picture) for picture in pictures]).find(names, path)
+    known = {n: str(pictures[i]) for n, i in zip(names, located, strict=True) if i != UNKNOWN}
+    if not known:
+        return None
+    is_usable = all(resolve(name, path.parent) == image for name, image in known.items())
+    for column in PATH_COLUMNS:
+        rows[column] = [known.get(n) or (n and resolve(n, path.parent)) for n in rows[column]]
+    return _Table(path, rows, columns, is_usable)
+
+
+def _from_names(folder: AnyPath, pictures: Sequence[AnyPath], assumed: list[str]) -> pd.DataFrame:
+    def scene(path: AnyPath) -> str:
+        return _BAND_SET.sub("", str(path_in(folder, path).with_suffix("")))
+
+    def split(path: AnyPath) -> str:
+        folders = path_in(folder, path).parent.parts
+        return next((SPLIT_NAMES[f.lower()] for f in folders if SPLIT_NAMES.get(f.lower())), "")
+
+    pans = {
+        scene(p): p for p in pictures if "pan" in _BAND_SET.findall(str(path_in(folder, p)).lower())
+    }
+    colour = set(pictures) - set(pans.values())
+    paired = {path: pans[scene(path)] for path in colour if scene(path) in pans}
+    finer = set(paired.values())
+    images = [path for path in pictures if path not in finer]
+    rows = pd.DataFrame(
+        [(str(path), str(paired.get(path, "")), split(path)) for path in images],
+        columns=["image", "pan", "split"],
+    )
+    if paired:
+        assumed.append(f"{len(paired):,} images go with the pan file of the same name.")
+    if rows["split"].any():
+        assumed.append("Folders called train, val and test hold the splits.")
+    return rows.reindex(columns=COLUMNS, fill_value="").astype("str")
+
+
+_SUFFIXES = {*TABLE_SUFFIXES, *TOOL_SUFFIXES, *VECTOR_SUFFIXES}
+_AREA_WORDS = re.compile(r"mask|aoi|area|boundar|outline", re.IGNORECASE)
+_RADIUS_RANGE_PX = (3, 50)
+
+Entry = dict[str, str]
+
+
+@dataclass(frozen=True)
+class DraftedLabels:
+    entries: list[Entry]
+    radius: str
+    assumed: list[str]
+
+
+def draft_labels(
+    folder: AnyPath, images: DraftedImages, others: Sequence[AnyPath]
+) -> DraftedLabels:
+    by_suffix, unread = defaultdict(list), []
+    files = [path for path in others if path.suffix.lower() in _SUFFIXES and path != images.file]
+    for path in track(
+        fetched_ahead(files, lambda path: [path]), "Reading labels", total=len(files)
+    ):
+        try:
+            marks = read_marks(path)
+        except StoreError:
+            raise
+        except WildtallyError:
+            unread.append(str(path_in(folder, path)))
+            continue
+        is_area = marks.space == "map" and marks.rows["width"].notna().all()
+        if not (is_area and _AREA_WORDS.search(str(path_in(folder, path)))):
+            by_suffix[path.suffix.lower()].append(marks)
+    assumed = (
+        [f"These are not needed, or cannot be read as points: {_some(unread)}."] if unread else []
+    )
+
+    # The same labels often stand in two formats, and must not count twice.
+    for suffix in sorted(
+        by_suffix, key=lambda suffix: -sum(len(m.rows) for m in by_suffix[suffix])
+    ):
+        entries = [_entry(marks, images) for marks in by_suffix[suffix]]
+        try:
+            points = _points_by_file(entries, images)
+        except StoreError:
+            raise
+        except WildtallyError as error:
+            assumed.append(f"The {suffix} files are not used: {error}.")
+            continue
+        if points.empty:
+            continue
+        assumed.append(f"The labels are in {counted(len(entries), f'{suffix} file')}.")
+        if rest := sorted(set(by_suffix) - {suffix}):
+            assumed.append(f"The {' and '.join(rest)} files only repeat them, and are not used.")
+        if any("crs" in entry for entry in entries):
+            assumed.append("Labels that state no CRS are in that of the images.")
+        if observers := _observers(points):
+            entries = [
+                {**entry, "observer": observers.get(entry["path"], "sole")} for entry in entries
+            ]
+            names = _some(sorted(set(observers.values())))
+            assumed.append(f"Files that mark the same image are by different observers: {names}.")
+        said_empty = images.rows["image"][images.rows["count"] == "0"]
+        if n := len(set(images.facts) - {*points["image"], *said_empty}):
+            assumed.append(
+                f"Images without points ({n:,}) are unlabelled, unless a file says that they are "
+                "empty. If they were all searched, add `missing_labels: empty`."
+            )
+        radius, basis = _radius(points, images)
+        assumed.append(f"A detection within {radius} of a label is the same animal: {basis}.")
+        return DraftedLabels(_as_pattern(folder, entries), radius, assumed)
+    return DraftedLabels([], "", assumed)
+
+
+def _entry(marks: Marks, images: DraftedImages) -> Entry:
+    entry = {"path": str(marks.path)}
+    if marks.space == "pixels" and (marks.rows["image"] == "").all() and len(images.facts) > 1:
+        entry["image"] = marks.path.stem
+    if marks.space == "map" and not marks.crs:
+        places = (facts.georeference for facts in images.facts.values())
+        if grid := next(filter(None, places), None):
+            entry["crs"] = CRS(grid.crs).to_string()
+    return entry
+
+
+def _points_by_file(entries: Sequence[Entry], images: DraftedImages) -> pd.DataFrame:
+    """The points on the images, with their file as the observer."""
+    rows = images.rows.drop_duplicates("image")[["image", *PLACE_COLUMNS]].to_numpy()
+    known = [LabelledImage(i, images.facts[i], *where) for i, *where in rows if i in images.facts]
+    sources = [LabelSource.model_validate({**e, "observer": e["path"]}) for e in entries]
+    return read_labels(sources, known).points
+
+
+def _observers(points: pd.DataFrame) -> dict[str, str]:
+    """For files that share an image, the words of their path that tell them apart."""
+    names = {}
+    for files in points.groupby("image")["observer"].unique():
+        words = [re.findall(r"[^\W_]+", file) for file in files]
+        shared = set(words[0]).intersection(*words)
+        for file, own in zip(files, words, strict=True) if len(files) > 1 else ():
+            names[file] = (
+                "-".join(dict.fromkeys(w for w in own if w not in shared)) or Path(file).stem
+            )
+    return names
+
+
+def _radius(points: pd.DataFrame, images: DraftedImages) -> tuple[str, str]:
+    radius_px, basis = points["size_px"].median() / 2, "half the median size of the labels"
+    if not radius_px >= 1:
+        groups = (own[["x", "y"]].to_numpy() for _, own in points.groupby(["image", "observer"]))
+        gaps = np.concatenate([KDTree(xy).query(xy, k=2)[0][:, 1] for xy in groups])
+        radius_px = np.clip(np.quantile(gaps, 0.25, method="lower") / 2, *_RADIUS_RANGE_PX)
+        basis = "a guess from their spacing, which should be about an animal's length"
+    places = [facts.georeference for facts in images.facts.values()]
+    metres = [grid.resolution_m for grid in places if grid]
+    if len(metres) < len(places):
+        return f"{radius_px:.0f} px", basis
+    return f"{float(f'{radius_px * np.median(metres):.2g}'):g} m", basis
+
+
+def _as_pattern(folder: AnyPath, entries: list[Entry]) -> list[Entry]:
+    """One glob, if there is one that stands for just these files."""
+    paths = {as_path(entry["path"]) for entry in entries}
+    keys = {frozenset(entry) - {"path"} for entry in entries}
+    if len(entries) > 1 and keys in ({frozenset()}, {frozenset({"image"})}):
+        first = min(paths, key=lambda path: str(path).split("/"))
+        stem = "{image}" if "image" in entries[0] else "*"
+        for parent, name in product((first.parent, folder / "**"), (first.stem, stem)):
+            # Tables and JSON of our own will come to lie in the folder, and would match too.
+            is_wide = name == stem and parent in (folder, folder / "**")
+            if is_wide and first.suffix.lower() in (".csv", ".json"):
+                continue
+            pattern = str(parent / (name + first.suffix))
+            if {path for path, _ in expand(pattern)} == paths:
+                return [{"path": pattern}]
+    return entries
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
+
+
+def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str, Any]:
+    """Write study.yaml in `folder`, or in `out`, and say what was assumed. No file is replaced."""
+    folder, home = _absolute(folder), _absolute(out or folder)
+    forget()
+    path = home / "study.yaml"
+    if not folder.is_dir():
+        raise WildtallyError(f"{folder} is not a folder")
+    if path.exists():
+        raise WildtallyError(f"{path} exists already: remove it, or choose another folder for it")
+    pictures = [image for image, _ in find_images(str(folder)) if not is_our_file(image)]
+    if not pictures:
+        raise WildtallyError(f"there are no images in {folder}")
+    taken = set(pictures)
+    others = [
+        file
+        for file in files_under(folder)
+        if file not in taken
+        and not (file.name.startswith(".") or is_sidecar(file) or is_our_file(file))
+    ]
+
+    images = draft_images(folder, pictures, others)
+    labels = draft_labels(folder, images, others)
+    assumed = [*images.assumed, *labels.assumed]
+    own_table = images.file if images.is_usable else None
+    table = own_table or _write_image_table(images, home, assumed)
+    study: dict[str, Any] = {
+        "name": re.sub(r"[^\w.-]+", "-", folder.name).strip("-.")[:100] or "survey",
+        "task": "detection" if labels.entries else "regression",
+        "images": _seen_from(table, home),
+        "columns": images.columns,
+    }
+    bands = next(iter(images.facts.values())).bands
+    own = [band for band in bands if not (band == "pan" and images.rows["pan"].any())]
+    if len(own) == 4 and is_placeholder(own[3]):
+        study["bands"] = [*RGB, NIR]
+        assumed.append("The four bands are red, green, blue and near infrared, in that order.")
+    if labels.entries:
+        entries = [{**e, "path": _seen_from(e["path"], home)} for e in labels.entries]
+        short = [entry if len(entry) > 1 else entry["path"] for entry in entries]
+        study |= {"labels": short if len(short) > 1 else short[0], "match_radius": labels.radius}
+        assumed.append("Positions are wanted. For counts alone, set `task: regression`.")
+    elif not images.rows["count"].any():
+        assumed.append(f"There are no labels yet: fill in the `count` column of {table.name}.")
+    if len(images.rows) > 1 and not images.rows["group"].any():
+        assumed.append(
+            "The images are independent. If some overlap or are cut from one photo, give them "
+            f"the same `group` in {table.name}, or the test figures will flatter the model."
+        )
+    write_text(path, _as_yaml(study, assumed))
+    return {
+        "study": str(path),
+        "task": study["task"],
+        "images": len(images.rows),
+        "assumed": assumed,
+    }
+
+
+def _absolute(path: str | AnyPath) -> AnyPath:
+    found = as_path(path)
+    return Path(os.path.abspath(found)) if isinstance(found, Path) else found  # noqa: PTH100
+
+
+def _seen_from(path: str | AnyPath, home: AnyPath) -> str:
+    """Relative if they could be moved together."""
+    is_near = home.parent in as_path(path).parents
+    return os.path.relpath(str(path), str(home)) if is_near else str(path)
+
+
+def _write_image_table(images: DraftedImages, home: AnyPath, assumed: list[str]) -> AnyPath:
+    path = home / "images.csv"
+    while path.exists():
+        path = path.with_name(f"study-{path.name}")
+    rows = images.rows.copy()
+    for column in PATH_COLUMNS:
+        rows[column] = [name and _seen_from(name, home) for name in rows[column]]
+    to_fill = ("count", "site", "group")
+    write_table(path, rows[[name for name in rows if rows[name].any() or name in to_fill]])
+    assumed.insert(0, f"Every image is to be used. {path.name} lists them; add later ones.")
+    return path
+
+
+def _as_yaml(study: dict[str, Any], assumed: list[str]) -> str:
+    comments = [
+        textwrap.fill(
+            line if line.isprintable() else ascii(line),
+            100,
+            initial_indent="# - ",
+            subsequent_indent="#   ",
+        )
+        for line in assumed
+    ]
+    settings = yaml.safe_dump(
+        {key: value for key, value in study.items() if value}, sort_keys=False, allow_unicode=True
+    )
+    return "\n".join(["# Drafted by `wildtally init`. Check what it assumed:", *comments, settings])

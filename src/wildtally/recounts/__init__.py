@@ -1,0 +1,1 @@
+"""People's recounts: audits of a count, and the refinement of labels."""

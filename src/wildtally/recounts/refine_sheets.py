@@ -1,0 +1,217 @@
+"""Refinement's sheets: writing their folders, and taking back what people have filled in.
+
+A sheet's folder: the table to fill in, the pictures, and a page that shows them.
+
+Nothing that the person sees holds the earlier count or the model's, which would sway the recount.
+"""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import shapely
+from PIL import Image
+
+from wildtally.datasets.recounts import Point, Recount, read_recounts
+from wildtally.datasets.validation import MAX_COUNT
+from wildtally.errors import WildtallyError
+from wildtally.imagery.files import PHOTO_SUFFIXES, open_image
+from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.preview import to_rgb
+from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
+from wildtally.labels.readers.formats import TOOL_SUFFIXES
+from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.progress import note, track
+from wildtally.recounts.pictures import outlined
+from wildtally.recounts.selection import PICTURES, PLAN, Draw, Pool, SheetPlan
+from wildtally.recounts.sheets import SHEET, RecountSheet
+from wildtally.storage.files import write_text
+from wildtally.storage.paths import AnyPath
+from wildtally.storage.prefetch import at_hand, fetched_ahead
+from wildtally.storage.tables import BLANKS, EXCEL_SUFFIXES, Table, write_table
+from wildtally.study.settings import LabelSource
+
+PAGE = "page.html"
+COLUMNS = ["image", "count", "unusable", "counted_by", "note"]
+
+
+def write_sheet(
+    draft: Path, sheet_name: str, draw: Draw, pool: Pool, *, round_number: int
+) -> SheetPlan:
+    pictures = [request.picture for request in draw.requests]
+    rows = pool.images.drop_duplicates("picture").set_index("picture", drop=False).loc[pictures]
+    images = rows.to_dict("records")
+    plan = SheetPlan(**dict(draw), round=round_number, names=_names(images))
+    # In order of name, because the order of choosing would hint at the predictions.
+    names = sorted(plan.names, key=str.casefold)
+    (draft / PICTURES).mkdir()
+    pairs = fetched_ahead(zip(images, plan.names, strict=True), lambda pair: [pair[0]["image"]])
+    for row, name in track(pairs, "Copying pictures", total=len(images)):
+        _write_picture(row, draft / PICTURES / name, pool.study.bands)
+    write_table(draft / SHEET, pd.DataFrame({"image": names}).reindex(columns=COLUMNS))
+    plan.save(draft)
+    source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+        study=pool.study,
+        sheet=sheet_name,
+        names=names,
+        classes=pool.classes,
+        has_outlines=any(row["area"] for row in images),
+    )
+    write_text(draft / PAGE, page)
+    return plan
+
+
+def _is_plain_photo(row: dict[str, Any]) -> bool:
+    is_photo = row["image"].lower().endswith(PHOTO_SUFFIXES)
+    return is_photo and row["dtype"] == "uint8" and not (row["area"] or row["pan"])
+
+
+def _names(images: Sequence[dict[str, Any]]) -> list[str]:
+    """The images' own names, except where two cameras have used the same."""
+    paths = [Path(row["image"]) for row in images]
+    uses = Counter(path.stem.casefold() for path in paths)
+    return [
+        path.stem.strip()
+        + (f"-{row['picture'][-6:]}" if uses[path.stem.casefold()] > 1 else "")
+        + (path.suffix if _is_plain_photo(row) else ".png")
+        for path, row in zip(paths, images, strict=True)
+    ]
+
+
+def _write_picture(row: dict[str, Any], path: Path, bands: Sequence[str] | None) -> None:
+    """Pixel for pixel, so that a point on the picture is a point on the image."""
+    if _is_plain_photo(row):
+        with at_hand(row["image"]) as photo:
+            shutil.copyfile(photo, path)
+        return
+    with open_image(ImageFiles(row["image"], row["pan"] or None), declared=bands) as image:
+        extent = image.facts.extent
+        rgb = to_rgb(image.read(extent), image.facts.bands)
+    if row["area"]:
+        rgb = outlined(rgb.copy(), extent, extent, shapely.from_wkt(row["area"]))
+    Image.fromarray(rgb).save(path)
+
+
+_SUFFIXES = {".csv", ".tsv", *EXCEL_SUFFIXES, *TOOL_SUFFIXES, *VECTOR_SUFFIXES}
+
+
+def read_points(folder: AnyPath, plan: SheetPlan, pool: Pool) -> dict[str, tuple[Point, ...]]:
+    """By picture's name, from every label file in or under the sheet's folder."""
+    paths = pool.images.drop_duplicates("picture").set_index("picture")["image"]
+    pictures = [
+        LabelledImage(str(folder / PICTURES / name), pool.archive.facts[paths[request.picture]])
+        for name, request in zip(plan.names, plan.requests, strict=True)
+        if request.picture in paths
+    ]
+    by_stem = {Path(picture.image).stem: picture.image for picture in pictures}
+    points: dict[str, tuple[Point, ...]] = {}
+    sources: dict[str, str] = {}
+    for path in _label_files(folder) if pictures else ():
+        labels = read_labels([LabelSource(path=str(path), image=by_stem.get(path.stem))], pictures)
+        for warning in labels.warnings:
+            note(warning)
+        marked = labels.points.assign(kind=_as_study_classes(labels.points["class"], pool, path))
+        for (image, observer), marks in marked.groupby(["image", "observer"]):
+            name, source = Path(image).name, f"{path} ({observer})" if observer else str(path)
+            if name in sources:
+                raise WildtallyError(
+                    f"{name} is marked in both {sources[name]} and {source}, so its animals "
+                    "would count twice: keep one"
+                )
+            sources[name] = source
+            points[name] = tuple(marks[["x", "y", "kind"]].itertuples(index=False, name=None))
+    return points
+
+
+def _label_files(folder: AnyPath) -> list[AnyPath]:
+    found: list[AnyPath] = [*folder.rglob("[!.]*")]
+    return [
+        path
+        for path in sorted(found, key=str)
+        if path.suffix.lower() in _SUFFIXES and not is_sidecar(path)
+        if path.name != PLAN and path.stem.lower() != Path(SHEET).stem
+    ]
+
+
+def _as_study_classes(kinds: pd.Series, pool: Pool, path: AnyPath) -> pd.Series:
+    """Tools insist on a name for the class, even where the study has none."""
+    known = pool.classes
+    if not known:
+        return kinds
+    if len(known) == 1 and kinds.nunique() == 1 and "" in (*known, kinds.iloc[0]):
+        return pd.Series(known[0], kinds.index)
+    spelt = kinds.str.casefold().map({"": "", **{name.casefold(): name for name in known}})
+    if spelt.isna().any():
+        have = f"the classes {', '.join(filter(None, known))}" if any(known) else "one class"
+        raise WildtallyError(
+            f"{path} has the class {kinds[spelt.isna()].iloc[0]!r}, and the study has {have}"
+        )
+    return spelt
+
+
+_YES = ("x", "yes", "y", "true", "1", "1.0", "unusable", "✓")
+_NO = (*BLANKS, "no", "n", "false", "0", "0.0", "-")
+
+
+def new_recounts(plans: Mapping[AnyPath, SheetPlan], pool: Pool) -> list[Recount]:
+    """Those in the sheets that have not been recorded, or have been corrected since."""
+    found = {
+        recount.picture: recount
+        for folder, plan in plans.items()
+        for recount in read_sheet(folder, plan, pool)
+    }
+    known = read_recounts(pool.study)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return [
+        recount.model_copy(update={"taken": now})
+        for picture, recount in found.items()
+        if picture not in known or known[picture].model_copy(update={"taken": ""}) != recount
+    ]
+
+
+def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount]:
+    sheet = RecountSheet.read(folder, plan.names, ())
+    table = Table(sheet.table.path, sheet.table.rows.reindex(columns=COLUMNS, fill_value=""))
+    unusable = _unusable(table)
+    sheet = replace(sheet, table=Table(table.path, table.rows[~unusable]))
+    stray = (sheet.names == "") & (table.rows["image"] != "")
+    stray &= unusable | table.rows["count"].str.contains(r"\d")
+    # A row of totals is the one row that may stand beside ours.
+    stray &= ~table.rows["image"].str.lower().str.match(r"(grand )?(total|sum)\b")
+    table.refuse("image", stray, "is not one of this sheet's pictures: correct its name")
+    counts = replace(sheet, names=sheet.names[~unusable]).recounts()["count"]
+    typed = sheet.names.map(counts).astype(float)
+    table.refuse("count", typed > MAX_COUNT, "is too high")
+    table.refuse("count", typed % 1 > 0, "is not a whole number")
+
+    refused = set(sheet.names[unusable])
+    remarks = table.rows.groupby(sheet.names)[["counted_by", "note"]].max().to_dict("index")
+    points = read_points(folder, plan, pool) if pool.study.task == "detection" else None
+    for name, request in zip(plan.names, plan.requests, strict=True):
+        facts = {**dict(request), **remarks.get(name, {}), "model_uri": plan.model_uri}
+        blank = Recount(**facts, sheet=folder.name, outcome="unusable")
+        count, marks = counts.get(name), (points or {}).get(name, ())
+        if name in refused:
+            yield blank
+        elif marks and count not in (None, len(marks)):
+            raise WildtallyError(
+                f"{table.path}: {name} has a count of {count:g} and {len(marks)} points. "
+                "Correct one of them, or leave the count blank"
+            )
+        elif marks or count == 0 or (count is not None and points is None):
+            counted = {"outcome": "counted", "count": len(marks) or int(count), "points": marks}
+            yield blank.model_copy(update=counted)
+
+
+def _unusable(table: Table) -> pd.Series:
+    marks = table.rows["unusable"].str.lower()
+    table.refuse("unusable", ~marks.isin([*_YES, *_NO]), "should be x or blank: say why under note")
+    return marks.isin(_YES) | (table.rows["count"].str.lower() == "unusable")

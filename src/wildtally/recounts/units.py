@@ -1,0 +1,168 @@
+"""What an audit can draw for a recount, and the stored plan of what it drew."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import shapely
+from pydantic import Field
+
+from wildtally.counting.folder import Counted, open_counted
+from wildtally.datasets.inspection import NOWHERE
+from wildtally.imagery.geo import Window
+from wildtally.imagery.masks import area_mask
+from wildtally.progress import track
+from wildtally.recounts.estimator import AuditSample, Values, draw
+from wildtally.storage.digests import digest_of
+from wildtally.storage.files import write_text
+from wildtally.storage.formats import Stored
+from wildtally.storage.paths import AnyPath
+from wildtally.storage.results import AUDIT, DETECTIONS
+from wildtally.storage.transfers import on_disk
+
+TILE_PX = 512
+_TILES_WORTH_CUTTING = 4
+
+
+@dataclass(frozen=True)
+class Unit:
+    image_key: str
+    tile: Window | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.image_key}-{self.tile.col}-{self.tile.row}" if self.tile else self.image_key
+
+    def random_number(self, seed: int, model_digest: str) -> float:
+        """Uniform on (0, 1], and the same whatever other units there are.
+
+        Each model has numbers of its own, or it might be audited on the recounts it learnt from.
+        """
+        return (int(digest_of(seed, model_digest, self.key)[:13], 16) + 1) / 2**52
+
+
+def list_units(counted: Counted, tile_px: int, *, known: Collection[str]) -> Iterator[Unit]:
+    """The units of each image that is not `known`. A regressor's photo stays whole."""
+    has_points = (counted.folder / DETECTIONS).is_file()
+    for row, key in enumerate(counted.image_keys):
+        facts = counted.inspections[row].facts
+        assert facts is not None
+        if key in known or counted.inspections[row].area == NOWHERE:
+            continue
+        is_large = facts.width * facts.height > _TILES_WORTH_CUTTING * tile_px**2
+        if is_large and (has_points or facts.georeference):
+            yield from (Unit(key, tile) for tile in _surveyed_tiles(counted, row, tile_px))
+        else:
+            yield Unit(key, None)
+
+
+def _surveyed_tiles(counted: Counted, row: int, tile_px: int) -> Iterator[Window]:
+    """Nobody should be sent to recount a tile that is all nodata, or outside the mask."""
+    area = shapely.from_wkt(counted.inspections[row].area or None)
+    with open_counted(counted, row) as image:
+        tiles = list(image.facts.extent.tiles(tile_px, tile_px))
+        for tile in track(tiles, "Cutting into tiles", total=len(tiles)):
+            inside = np.True_ if area is None else area_mask(area, tile)
+            if inside.any() and (image.read(tile).valid_mask & inside).any():
+                yield tile
+
+
+def predict_units(
+    counted: Counted, units: Sequence[Unit], rows: Sequence[int], tile_px: int
+) -> Values:
+    """Each unit's share of the counts of its image, which is at one of `rows`.
+
+    Tiles share by their detections. A regressor has none, so its tiles share by area.
+    """
+    predicted = counted.predicted[rows]
+    tiles = pd.DataFrame(
+        {"row_of_image": row, **vars(unit.tile), "position": position}
+        for position, (unit, row) in enumerate(zip(units, rows, strict=True))
+        if unit.tile
+    )
+    if tiles.empty:
+        return predicted
+    points = _read_points(counted)
+    for row, own in tiles.groupby("row_of_image"):
+        if points is None:
+            areas = (own["width"] * own["height"]).to_numpy()
+            predicted[own["position"]] *= (areas / areas.sum())[:, None]
+        else:
+            found = points.get(counted.images["image"][row], np.empty((0, 3)))
+            predicted[own["position"]] = _points_by_tile(found, own, tile_px, len(counted.classes))
+    return predicted
+
+
+def _read_points(counted: Counted) -> dict[str, Values] | None:
+    """x, y and the number of the class, by image."""
+    if not (path := counted.folder / DETECTIONS).is_file():
+        return None
+    text = {"image": "category", "class": "category"}
+    with on_disk(path) as file:
+        points = pd.read_csv(file, usecols=["x", "y", *text], dtype=text, keep_default_na=False)
+    points["class"] = points["class"].cat.set_categories(counted.classes).cat.codes
+    # One scene may have been counted under two masks that overlap.
+    by_image = points.drop_duplicates().groupby("image")
+    return {image: own[["x", "y", "class"]].to_numpy() for image, own in by_image}
+
+
+def _points_by_tile(points: Values, tiles: pd.DataFrame, tile_px: int, classes: int) -> Values:
+    corners = pd.MultiIndex.from_frame(tiles[["col", "row"]] // tile_px)
+    tile = corners.get_indexer(pd.MultiIndex.from_arrays((points[:, :2].T // tile_px).astype(int)))
+    kinds = [np.True_, *(points[:, 2] == kind for kind in range(classes))]
+    counts = [np.bincount(tile[(tile >= 0) & kind], minlength=len(tiles)) for kind in kinds]
+    return np.column_stack(counts).astype(float)
+
+
+PLAN = Path(AUDIT, "plan.json")
+
+
+@dataclass(frozen=True)
+class Entry:
+    unit: Unit
+    predicted: dict[str, float]
+    """By column of counts.csv, when the unit entered the audit."""
+    size: float
+    random_number: float
+    probability: float = 0.0
+
+
+@dataclass(frozen=True)
+class CutOut:
+    name: str
+    """What the sheet calls the unit."""
+    file: str
+    pictures: tuple[str, ...]
+    """The digests of the image and of the cut-out, under which a model may have trained on it."""
+
+
+class AuditPlan(Stored):
+    seed: int
+    tile_px: int
+    model_uri: str
+    model_digest: str
+    n: int = 0
+    count_digest: str = ""
+    image_keys: list[str] = Field([], description="Of that count's images, in its order.")
+    entries: list[Entry] = Field([])
+    cut_outs: dict[str, CutOut] = Field({}, description="By unit: drawn now, or ever recounted.")
+
+    @classmethod
+    def load(cls, folder: AnyPath) -> Self | None:
+        try:
+            return cls.read(folder / PLAN, cure="restore it from a copy")
+        except FileNotFoundError:
+            return None
+
+    def save(self, folder: AnyPath) -> None:
+        write_text(folder / PLAN, self.model_dump_json())
+
+    def sample(self) -> AuditSample:
+        sizes, numbers = np.transpose([(entry.size, entry.random_number) for entry in self.entries])
+        return draw(sizes, numbers, self.n)
+
+    def drawn_keys(self) -> list[str]:
+        return [self.entries[index].unit.key for index in self.sample().drawn]

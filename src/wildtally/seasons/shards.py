@@ -1,0 +1,262 @@
+"""Finding the surveys that are new, sharing them out among shards, and counting each once."""
+
+import csv
+import time
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from shutil import copytree
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildtally.counting.count import count_images, target_of
+from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
+from wildtally.imagery.files import PHOTO_SUFFIXES, RASTER_SUFFIXES
+from wildtally.inference.counter import Tally, fetched
+from wildtally.inference.loading import load_counter
+from wildtally.models.bundle import Bundle
+from wildtally.progress import concerning, note
+from wildtally.seasons.archive import SurveyKey, list_surveys
+from wildtally.seasons.plan import FixedModel, Retraining, SeasonPlan, Survey
+from wildtally.seasons.store import SeasonStore
+from wildtally.storage import listing, paths
+from wildtally.storage.digests import DigestMemo, digest_of
+from wildtally.storage.files import copy_file, drafting, move_into, read_json, write_json
+from wildtally.storage.leases import shared_lease
+from wildtally.storage.listing import Uploads
+from wildtally.storage.paths import AnyPath
+from wildtally.storage.results import (
+    COUNTS,
+    DETECTIONS,
+    DRIFT,
+    GEOPACKAGE,
+    MODEL_RECORD,
+    OWN_AREAS,
+    SUMMARY,
+)
+from wildtally.storage.tables import read_table, write_table
+from wildtally.storage.transfers import on_disk
+from wildtally.storage.workspace import REPORT
+from wildtally.study.settings import Study
+
+MODEL = "model"
+
+
+def plan_season(
+    study: Study,
+    bundle: Bundle,
+    model_uri: str,
+    store: SeasonStore,
+    folder: Path,
+    *,
+    season: str,
+    retraining: Retraining,
+) -> SeasonPlan:
+    """Fill `folder` with all that the shards need: the plan, the model and the image tables."""
+    made_at, model = time.time(), FixedModel.of(bundle, model_uri)
+    copytree(bundle.folder, folder / MODEL)
+    uploads = Uploads(
+        quiet_minutes=study.season.quiet_minutes, suffixes=PHOTO_SUFFIXES + RASTER_SUFFIXES
+    )
+    store.read_summaries(model)
+    surveys, sizes = [], {}
+    with DigestMemo() as memo:
+        for index, (place, images) in enumerate(list_surveys(study, season=season).items()):
+            files = files_of(images)
+            present = [file for file in files if file.is_file()]
+            # A table often arrives before the files that it names.
+            table = [paths.as_path(study.surveys or "")] * (len(present) < len(files))
+            waiting = uploads.why_unsettled([*files, *table])
+            is_wanted = season in ("", place.season)
+            survey = Survey(place=place, images=len(images), waiting=waiting)
+            if (is_wanted and not waiting) or store.counts_at(place):
+                survey, images = _read(place, images, memo)
+                # Files that were only touched or copied again are not an upload.
+                survey.waiting = "" if store.counts_of_same_files(survey) else waiting
+            surveys.append(survey)
+            counts = store.counts(survey, model)
+            is_done = counts and store.summary(counts)["complete"]
+            if is_wanted and not survey.waiting and not is_done:
+                images.to_parquet(images_path(folder, index))
+                sizes[index] = sum(file.stat().st_size for file in present)
+    plan = SeasonPlan(
+        study=study.name,
+        made_at=made_at,
+        model=model,
+        combine=study.season.combine,
+        season=season,
+        retraining=retraining,
+        surveys=surveys,
+        shards=share_out(sizes, study.season.shards),
+    )
+    plan.save(folder)
+    return plan
+
+
+def images_path(folder: Path, index: int) -> Path:
+    return folder / f"images-{index}.parquet"
+
+
+def share_out(sizes: Mapping[int, int], most_shards: int) -> list[list[int]]:
+    """Whole surveys, because scenes that overlap must be counted together.
+
+    >>> share_out({0: 5, 1: 9, 2: 3, 3: 2}, 2)
+    [[1], [0, 2, 3]]
+    """
+    shards: list[list[int]] = [[] for _ in range(min(most_shards, len(sizes)))]
+    for index in sorted(sizes, key=lambda index: -sizes[index]):
+        min(shards, key=lambda shard: (sum(sizes[i] for i in shard), len(shard))).append(index)
+    return shards
+
+
+def _read(place: SurveyKey, listed: pd.DataFrame, memo: DigestMemo) -> tuple[Survey, pd.DataFrame]:
+    images = listed.assign(content=contents_of(listed, memo)).drop_duplicates("content")
+    survey = Survey(
+        place=place,
+        images=len(images),
+        content=digest_of(sorted(images["content"])),
+        paths=digest_of(images[[*PATH_COLUMNS, "content"]].to_numpy().tolist()),
+        copies=len(listed) - len(images),
+    )
+    return survey, images.reset_index(drop=True)
+
+
+_FILES = "files.json"
+
+
+def record_files(folder: Path, images: pd.DataFrame) -> None:
+    write_json(folder / _FILES, images.set_index("content")[PATH_COLUMNS].to_dict("index"))
+
+
+def copy_counts(
+    earlier: paths.AnyPath, draft: Path, images: pd.DataFrame, place: SurveyKey
+) -> None:
+    """An audit stays where it was planned, and is found there."""
+    before = read_json(earlier / _FILES)
+    moves = {
+        before[row["content"]][column]: row[column]
+        for row in images.to_dict("records")
+        for column in PATH_COLUMNS
+    }
+    names = {column: name for column, name in place._asdict().items() if name}
+
+    counts = read_table(earlier / COUNTS, expected=["image", "count"]).rows
+    with on_disk(earlier / COUNTS) as table, table.open(encoding="utf-8") as file:
+        counts.columns = next(csv.reader(file))  # Classes keep their spelling.
+    counts = counts.drop(columns=list(SurveyKey._fields), errors="ignore")
+    moved = pd.DataFrame(_moved(counts.to_dict("records"), moves))
+    write_table(draft / COUNTS, moved.assign(**names))
+
+    summary = _moved(read_json(earlier / SUMMARY), moves)
+    totals = {
+        key: it for key, it in summary["by_survey"][0].items() if key not in SurveyKey._fields
+    }
+    write_json(draft / SUMMARY, {**summary, "by_survey": [{**names, **totals}]})
+    for name in (MODEL_RECORD, REPORT):
+        copy_file(earlier / name, draft / name)
+    for area in (earlier / OWN_AREAS).glob("*"):
+        copy_file(area, draft / OWN_AREAS / area.name)
+    for name, copy in [(DETECTIONS, _copy_table), (DRIFT, _copy_table), (GEOPACKAGE, _copy_layers)]:
+        if (earlier / name).is_file():
+            with on_disk(earlier / name) as source:
+                copy(source, draft / name, moves)
+
+
+def _moved(value: Any, moves: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        if "note" in value:
+            old = value["image"]
+            value = {**value, "note": value["note"].replace(old, moves.get(old, old))}
+        return {key: _moved(item, moves) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, moves) for item in value]
+    return moves.get(value, value)
+
+
+def _copy_table(source: Path, target: Path, moves: Mapping[str, str]) -> None:
+    with (
+        source.open(encoding="utf-8", newline="") as old,
+        target.open("w", encoding="utf-8", newline="") as new,
+    ):
+        csv.writer(new, lineterminator="\n").writerows(
+            _moved(row, moves) for row in csv.reader(old)
+        )
+
+
+def _copy_layers(source: Path, target: Path, moves: Mapping[str, str]) -> None:
+    import pyogrio.raw
+
+    for layer, _ in pyogrio.list_layers(source):
+        about, _, shapes, fields = pyogrio.raw.read(source, layer=layer)
+        image = list(about["fields"]).index("image")
+        fields[image] = np.array(_moved(list(fields[image]), moves), dtype=object)
+        pyogrio.raw.write(
+            target,
+            shapes,
+            fields,
+            about["fields"],
+            layer=layer,
+            driver="GPKG",
+            geometry_type=about["geometry_type"],
+            crs=about["crs"],
+            dataset_options={"VERSION": "1.2"},
+        )
+
+
+def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
+    plan, bundle = SeasonPlan.load(planned), Bundle.load(planned / MODEL)
+    at_start, sharing = SeasonStore(root), Counter(survey.content for survey in plan.surveys)
+    for index in plan.shards[shard]:
+        survey = plan.surveys[index]
+        images = pd.read_parquet(images_path(planned, index))
+        with (
+            concerning(str(survey.place)),
+            shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
+        ):
+            listing.forget()
+            store = SeasonStore(root, only=survey.place)
+            earlier = store.counts(survey, plan.model)
+            if earlier and not _would_gain(images, bundle, store.summary(earlier)["failures"]):
+                continue
+            # Another survey of the same files may have been counted since the start.
+            everywhere = SeasonStore(root) if sharing[survey.content] > 1 else at_start
+            with drafting(folder := store.new_counts(survey, plan.model)) as draft:
+                if _count(survey, images, plan.model, bundle, everywhere, draft):
+                    record_files(draft, images)
+                    confirm()
+                    move_into(folder, draft, last=[SUMMARY])
+
+
+def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, str]]) -> bool:
+    """Whether an image that failed can be counted now, as after a disk's passing fault."""
+    if not failures:
+        return False
+    failed = images[images["image"].isin([failure["image"] for failure in failures])]
+    results = load_counter(bundle).count(fetched(map(target_of, failed.itertuples())))
+    gains = any(isinstance(result, Tally) for result in results)
+    note("an image that failed can be read now" if gains else "the images that failed still do")
+    return gains
+
+
+def _count(
+    survey: Survey,
+    images: pd.DataFrame,
+    model: FixedModel,
+    bundle: Bundle,
+    store: SeasonStore,
+    draft: Path,
+) -> bool:
+    """False if the files are no longer those that the count would be kept under."""
+    if earlier := store.complete_counts(survey, model):
+        copy_counts(earlier, draft, images, survey.place)
+        note("these files were counted before, under another name")
+        return True
+    summary = count_images(bundle, images, draft, model_uri=model.uri)
+    with DigestMemo() as memo:
+        if contents_of(images, memo) != images["content"].tolist():
+            note("its files changed while they were counted, so it waits for the next run")
+            return False
+    note(f"{summary['images'] - summary['failed']:,} of {summary['images']:,} images counted")
+    return True

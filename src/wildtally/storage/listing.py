@@ -1,0 +1,315 @@
+"""Which files there are, on a disk or in S3: listings, globs, and uploads still under way.
+
+Which files there are. In S3, one listing of a folder answers for all of its files.
+
+Listings are kept until `forget`, which each piece of work calls as it begins.
+"""
+
+import functools
+import glob
+import math
+import os
+import re
+import threading
+import time
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from http import HTTPStatus
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, Self
+
+from wildtally.storage import s3
+from wildtally.storage.paths import AnyPath, S3Path, Stat, as_path, in_s3, path_in
+from wildtally.storage.s3 import CONCURRENCY
+from wildtally.storage.threads import map_ahead
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+
+_MAX_AGE_S = 600
+_SHAPEFILE = (".shx", ".dbf", ".cpg")
+# World files, projections, tables and the like have no sidecars of their own.
+_ALONE = ("w", ".wld", ".tab", ".prj", ".xml", ".msk", ".csv", "json", ".vrt")
+_APPENDED = (".aux.xml", ".msk", "-wal")
+_making = threading.Lock()
+
+
+class _Listing:
+    """The files and folders whose keys begin alike, as far as they have been paged through."""
+
+    def __init__(self, bucket: str, beginning: str) -> None:
+        self._bucket, self._asked = S3Path(bucket), {"Prefix": beginning, "Delimiter": "/"}
+        self._lock = threading.Lock()
+        self.files: dict[str, S3Path] = {}
+        self.folders: dict[str, S3Path] = {}
+        self.is_complete = False
+        self.made_at = time.monotonic()
+
+    def turn_page(self) -> None:
+        with self._lock:
+            if not self.is_complete:
+                found, token = self._bucket.page(**self._asked)
+                for one in found:
+                    (self.files if one.listed else self.folders)[one.key] = one
+                self._asked["ContinuationToken"], self.is_complete = token, not token
+
+    def completed(self) -> Self:
+        while not self.is_complete:
+            self.turn_page()
+        return self
+
+
+def find(path: str | AnyPath) -> AnyPath | None:
+    """The file, if there is one. In S3 it is `listed`, so that its size and ETag cost nothing."""
+    if isinstance(path := as_path(path), Path):
+        return path if path.is_file() else None
+    return _listing_with(path).files.get(path.key)
+
+
+def is_file(path: str | AnyPath) -> bool:
+    return find(path) is not None
+
+
+def beside(path: AnyPath, names: Iterable[str]) -> list[AnyPath]:
+    """The files of these names in its folder. Each name is its stem with another ending.
+
+    A dozen are sought beside every image and few exist, so no path is made for the others.
+    """
+    if isinstance(path, Path):
+        folder = str(path).removesuffix(path.name)
+        return [path.with_name(n) for n in names if os.path.isfile(folder + n)]  # noqa: PTH113
+    files, folder = _listing_with(path).files, path.key.removesuffix(path.name)
+    return [files[key] for name in names if (key := folder + name) in files]
+
+
+def with_sidecars(path: S3Path) -> list[S3Path]:
+    """The file and all that GDAL may read beside it, `listed`. Nothing if it is missing."""
+    files, kind = _listing_with(path).files, path.suffix.lower()
+    if path.key not in files:
+        return []
+    if kind.endswith(_ALONE):
+        return [files[path.key]]
+    world_files = (f".{kind[1:2]}{kind[-1:]}w", f"{kind}w", ".wld", ".tab")
+    replacing = (*(_SHAPEFILE if kind == ".shp" else world_files), ".prj")
+    stem = path.key.removesuffix(path.suffix)
+    keys = [stem + spelt for suffix in replacing for spelt in (suffix, suffix.upper())]
+    keys += [path.key + suffix for suffix in _APPENDED]
+    return [files[key] for key in dict.fromkeys([path.key, *keys]) if key in files]
+
+
+def exists(path: S3Path) -> bool:
+    """As a file or as a folder."""
+    listing = _listing_with(path)
+    return not path.key or path.key in listing.files or path.key in listing.folders
+
+
+def entries(folder: S3Path, beginning: str = "") -> Iterator[S3Path]:
+    """The folders and then the files in `folder` whose names have that beginning."""
+    listing = _listing(folder.bucket, folder.prefix + beginning).completed()
+    yield from listing.folders.values()
+    yield from listing.files.values()
+
+
+def forget() -> None:
+    _kept.cache_clear()
+
+
+def _listing_with(path: S3Path) -> _Listing:
+    """One that has the file and its sidecars.
+
+    A folder may hold millions, so each file that is asked for pays for only one more page of it.
+    """
+    prefix = path.key.removesuffix(path.name)
+    if (folder := _listing(path.bucket, prefix)).is_complete:
+        return folder
+    name = PurePosixPath(path.name.removesuffix(".aux.xml").removesuffix(".msk"))
+    own = _listing(path.bucket, prefix + name.stem + "." * bool(name.suffix))
+    if not own.is_complete:
+        folder.turn_page()
+    return folder if folder.is_complete else own.completed()
+
+
+def _listing(bucket: str, beginning: str) -> _Listing:
+    with _making:
+        if time.monotonic() - _kept(bucket, beginning).made_at > _MAX_AGE_S:
+            forget()
+        return _kept(bucket, beginning)
+
+
+_kept = functools.lru_cache(maxsize=4096)(_Listing)
+
+
+_TOKEN = re.compile(r"(\{[a-z_]+\}|\*\*/|\*|\?)")
+_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+
+
+def resolve(text: str, base: AnyPath) -> str:
+    r"""The absolute path, or the URI, that `text` means in a file that lies in `base`.
+
+    >>> resolve(r"photos\a.jpg", Path("/survey")), resolve("../a.jpg", as_path("s3://survey/labels"))
+    ('/survey/photos/a.jpg', 's3://survey/a.jpg')
+    """
+    if "://" in text and isinstance(named := as_path(text), S3Path):
+        # A key may hold "//" or a backslash of its own.
+        return _as_stored(str(S3Path(named.bucket) / named.key if "./" in named.key else named))
+    path = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+    if isinstance(base, S3Path):
+        return _as_stored(os.path.normpath(path) if path.startswith("/") else str(base / path))
+    # As text, because a table has a path in every row and a Path is slow to make.
+    return _as_stored(os.path.abspath(os.path.join(base, path)))  # noqa: PTH100, PTH118
+
+
+def expand(pattern: str) -> list[tuple[AnyPath, dict[str, str]]]:
+    """The files that match, each with the values of the pattern's ``{placeholders}``.
+
+    A folder that exists is taken as it is spelt, and an extension matches in either case.
+    """
+    whole = as_path(pattern)
+    folders: Sequence[AnyPath] = whole.parents
+    root: AnyPath = next(filter(_is_fixed, folders), in_s3(whole) or Path())
+    if root == whole.parent and (file := find(whole)):
+        return [(file, {})]
+    rest = str(path_in(root, whole))
+    suffix = found[0] if (found := re.search(r"\.\w+$", rest)) else ""
+    wildcard, expression = "", ""
+    for position, token in enumerate(_TOKEN.split(rest.removesuffix(suffix))):
+        if position % 2 == 0:
+            wildcard += glob.escape(token)
+            expression += re.escape(token)
+        elif token in _WILDCARDS:
+            wildcard += token
+            expression += _WILDCARDS[token]
+        else:
+            name = token[1:-1]
+            wildcard += "*"
+            expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>[^/]+?)"
+    wildcard += ".*" if suffix else ""
+    expression += f"(?i:{re.escape(suffix)})"
+    files = _glob(root, wildcard)
+    matches = (found for name in sorted(files) if (found := re.fullmatch(expression, name)))
+    return [(files[found[0]], found.groupdict()) for found in matches]
+
+
+def _is_fixed(folder: AnyPath) -> bool:
+    """In S3, nothing is listed above a glob's fixed beginning, which keys may not be allowed."""
+    return (isinstance(folder, S3Path) and not _TOKEN.search(folder.key)) or folder.is_dir()
+
+
+def _glob(root: AnyPath, wildcard: str) -> dict[str, AnyPath]:
+    """The files, by their paths from `root`."""
+    if isinstance(root, Path):
+        names = glob.glob(wildcard, root_dir=root, recursive=True)  # noqa: PTH207
+        return {name: root / name for name in names if (root / name).is_file()}
+    found = [root]
+    for part in re.sub(r"\*\*$", "*", wildcard).split("/"):
+        folders = {path for path in found if not path.listed}
+        found = list(chain(*map_ahead(partial(_matching, part), folders, threads=CONCURRENCY)))
+    return {path.key.removeprefix(root.prefix): path for path in found if path.listed}
+
+
+def _matching(part: str, folder: S3Path) -> list[S3Path]:
+    """As on a disk, a wildcard passes over names that begin with a dot."""
+    if part == "**":
+        return list(_folders_under([folder]))
+    fixed = re.split(r"[*?[]", part)[0]
+    return [
+        path
+        for path in entries(folder, fixed)
+        if fnmatchcase(path.name, part) and (part[0] == "." or not path.name.startswith("."))
+    ]
+
+
+def _folders_under(level: Iterable[S3Path]) -> Iterator[S3Path]:
+    while level:
+        yield from level
+        listed = map_ahead(partial(_matching, "*"), level, threads=CONCURRENCY)
+        level = [path for path in chain(*listed) if path.key and not path.listed]
+
+
+def objects_under(folder: S3Path) -> list[S3Path]:
+    """At any depth, but not in hidden folders, and in the order of a disk's."""
+    files = (file for inner in _folders_under([folder]) for file in entries(inner))
+    return sorted((file for file in files if file.listed), key=lambda file: file.key.split("/"))
+
+
+def _as_stored(path: str) -> str:
+    """macOS spells an accent as a character of its own, so a table and its files may differ."""
+    if path.isascii() or _exists(path):
+        return path
+    folder, name = os.path.split(path)
+    folder = _as_stored(folder)
+    names = (*(unicodedata.normalize(form, name) for form in ("NFC", "NFD")), name)
+    spellings = [os.path.join(folder, spelt) for spelt in names]  # noqa: PTH118
+    return next(filter(_exists, spellings[:2]), spellings[2])
+
+
+def _exists(path: str) -> bool:
+    return exists(key) if (key := in_s3(path)) else os.path.exists(path)  # noqa: PTH110
+
+
+# Keys that may only read an archive are often not allowed to see its uploads.
+_NOT_OFFERED = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+
+
+class Uploads:
+    """One look at the files' folders, each of which is listed once."""
+
+    def __init__(self, *, quiet_minutes: float, suffixes: Collection[str]) -> None:
+        self._quiet_minutes, self._suffixes = quiet_minutes, suffixes
+        kinds = "|".join(map(re.escape, suffixes))
+        # What browsers, FTP clients, rclone and Globus call a file that they write; then rsync.
+        self._unfinished = re.compile(
+            rf".+({kinds})(\.\w+)?\.(part|partial|filepart|crdownload|download|tmp)"
+            rf"|\.[^_].*({kinds})\.[a-z0-9]{{6}}",
+            re.IGNORECASE,
+        )
+        self._unfinished_in = functools.cache(self._find_unfinished)
+
+    def why_unsettled(self, files: Collection[AnyPath]) -> str:
+        """Blank if these files seem to have all arrived."""
+        for folder in sorted({file.parent for file in files}, key=str):
+            if unfinished := self._unfinished_in(folder):
+                return f"{unfinished} is an unfinished upload: finish it, or remove it"
+        idle_minutes = max(time.time() - _last_change(files), 0) / 60
+        if (left := math.ceil(self._quiet_minutes - idle_minutes)) > 0:
+            return f"it may still be arriving: wait {left} min, or --set season.quiet_minutes=0"
+        return ""
+
+    def _find_unfinished(self, folder: AnyPath) -> str:
+        files = entries(folder) if isinstance(folder, S3Path) else folder.glob("*")
+        found = [str(file) for file in files if self._unfinished.fullmatch(file.name)]
+        if isinstance(folder, S3Path):
+            parted = (file for file in _in_parts(folder) if file.suffix.lower() in self._suffixes)
+            found += (f"the multipart upload of {file}" for file in parted)
+        return min(found, default="")
+
+
+def _in_parts(folder: S3Path) -> list[S3Path]:
+    """Large files are sent in parts, and no listing shows them until the last is in."""
+
+    def request(client: "S3Client") -> list[Any]:
+        try:
+            found = client.list_multipart_uploads(Bucket=folder.bucket, Prefix=folder.prefix)
+        except client.exceptions.ClientError as error:
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] in _NOT_OFFERED:
+                return []
+            raise
+        return found.get("Uploads", [])
+
+    begun = (S3Path(folder.bucket, upload["Key"]) for upload in s3.call(folder, request))
+    # Parts are often left over from a failed try at a file that has since arrived.
+    return [file for file in begun if not is_file(file)]
+
+
+def _last_change(files: Iterable[AnyPath]) -> float:
+    """On a disk by ctime, because a copy often keeps the time that the camera gave the original."""
+    latest = 0.0
+    for file in files:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            stat = file.stat()
+            latest = max(latest, stat.st_mtime if isinstance(stat, Stat) else stat.st_ctime)
+    return latest

@@ -1,1 +1,0 @@
-"""What people do with a survey: count it, score it, compare its observers."""

@@ -1,1 +1,0 @@
-"""A total with an interval, from a few recounts of a count."""

@@ -1,1 +1,0 @@
-"""A first study, drafted from what a folder holds."""

@@ -1,0 +1,154 @@
+"""Training a regressor: whole images, squeezed to one size, against their counts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wildtally.datasets.chips import Chip, PreparedChips, prepare_chips
+from wildtally.datasets.dataset import Sample
+from wildtally.imagery.image import Scaling
+from wildtally.inference.regression import read_within
+from wildtally.models.augment import augment
+from wildtally.models.bundle import Card, Imagery, RegressionCard
+from wildtally.models.export import NETWORKS
+from wildtally.models.losses import count_loss
+from wildtally.models.regressors import Regressor
+from wildtally.tasks.base import Task, describe_imagery
+from wildtally.tasks.training import Example, TrainingSetup, epochs_for
+
+_BUDGET_PX = 1.3e9
+_SMALLEST_PX = 256 * 256
+_LARGEST_PX = 1064 * 708
+_ROOM_FOR_AN_ANIMAL_PX = 32 * 32
+_ALIGNMENT_PX = 32
+# Without gradients, this many need no more memory than the smallest training batch.
+_VALIDATION_BATCH = 8
+
+
+@dataclass(frozen=True)
+class SqueezedImages:
+    chips: PreparedChips
+    scaling: Scaling
+    totals: NDArray[np.float32]
+    by_class: NDArray[np.float32]
+    occupied_share: float = 0
+    """Where fewer images than this hold animals, some that do are drawn in place of others."""
+
+    def __len__(self) -> int:
+        return len(self.chips)
+
+    def draw(self, index: int, random: np.random.Generator) -> Example:
+        share = len(self._occupied) / len(self)
+        if share and random.random() * (1 - share) < self.occupied_share - share:
+            index = int(random.choice(self._occupied))
+        pixels = self.scaling.apply(self.chips.read(index).pixels)
+        return pixels, self.totals[index], self.by_class[index]
+
+    @cached_property
+    def _occupied(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.totals)
+
+
+class RegressionSetup(TrainingSetup):
+    def loss(self, batch: Sequence[Tensor]) -> Tensor:
+        pixels, totals, by_class = batch
+        (pixels,) = augment(
+            pixels.permute(0, 3, 1, 2),
+            settings=self.settings.augmentation,
+            scaling=self.card.scaling,
+        )
+        return count_loss(self.settings.loss, self.network(pixels)[0], totals, by_class)
+
+    def judge(self, batch: Sequence[Tensor]) -> Tensor:
+        pixels, totals, _ = batch
+        counts: Tensor = self.network(pixels.permute(0, 3, 1, 2))[0]
+        errors = (counts.clamp(min=0).sum(1) - totals).abs().double()
+        return torch.stack([errors.sum(), errors.new_tensor(len(errors))])
+
+    def error(self, tallies: Tensor) -> float:
+        return float(tallies[0] / tallies[1])
+
+
+def choose_input_size(image_size: tuple[int, int], crowded_count: float) -> tuple[int, int]:
+    """Half of each side, between 256² and the paper's size, or more if animals would not fit.
+
+    >>> choose_input_size((500, 500), 30), choose_input_size((500, 500), 200)
+    ((256, 256), (448, 448))
+    >>> choose_input_size((6000, 4000), 300), choose_input_size((128, 128), 5)
+    ((1056, 704), (128, 128))
+    """
+    native_px = math.prod(image_size)
+    usual_px = np.clip(native_px / 4, _SMALLEST_PX, _LARGEST_PX)
+    crowded_px = min(crowded_count * _ROOM_FOR_AN_ANIMAL_PX, 4 * _LARGEST_PX)
+    scale = math.sqrt(min(native_px, max(usual_px, crowded_px)) / native_px)
+    width, height = (max(2, round(side * scale / _ALIGNMENT_PX)) for side in image_size)
+    return width * _ALIGNMENT_PX, height * _ALIGNMENT_PX
+
+
+def build_setup(task: Task, like: Card | None) -> RegressionSetup:
+    study, dataset = task.study, task.data.dataset
+    training, validation = task.data.samples("train"), task.data.samples("val")
+    imagery = like.imagery if like else describe_imagery(dataset, training)
+    sizes = np.array(
+        [np.array([s.width, s.height]) * imagery.rescaling(s.resolution_m) for s in training]
+    )
+    width, height = np.median(sizes, axis=0).round().astype(int).tolist()
+    crowded_count = float(np.percentile([sample.count for sample in training], 95))
+    input_size = study.model.input_size or choose_input_size((width, height), crowded_count)
+
+    chips = _prepare(training, imagery, input_size)
+    sides = np.sqrt(sizes.prod(axis=1))
+    card = RegressionCard(
+        network=study.model.network,
+        encoder=study.model.encoder,
+        classes=dataset.classes,
+        imagery=imagery,
+        scaling=like.scaling if like else chips.measure_scaling(),
+        data_digest=task.data.digest,
+        input_size=input_size,
+        image_size=(width, height),
+        side_range_px=(sides.min(), sides.max()),
+    )
+
+    def examples(samples: list[Sample], prepared: PreparedChips) -> SqueezedImages:
+        totals = np.array([sample.count for sample in samples], np.float32)
+        by_class = task.class_counts(samples).astype(np.float32)
+        return SqueezedImages(prepared, card.scaling, totals, by_class)
+
+    images = examples(training, chips)
+    network = NETWORKS[card.network](
+        card.encoder,
+        bands=len(imagery.bands),
+        classes=len(card.classes),
+        pretrained=study.model.pretrained,
+    )
+    assert isinstance(network, Regressor)
+    shares = np.nansum(images.by_class, axis=0) + 1
+    mean_counts = torch.tensor(images.totals.mean() * shares / shares.sum())
+    network.expect(mean_counts, input_px=math.prod(input_size))
+    return RegressionSetup(
+        card=card,
+        network=network,
+        settings=study.training,
+        training=replace(images, occupied_share=study.training.occupied_share),
+        validation=examples(validation, _prepare(validation, imagery, input_size)),
+        validation_batch_size=_VALIDATION_BATCH,
+        epochs=study.training.epochs or epochs_for(_BUDGET_PX, len(images) * math.prod(input_size)),
+    )
+
+
+def _prepare(samples: list[Sample], imagery: Imagery, size: tuple[int, int]) -> PreparedChips:
+    def read(sample: Sample) -> list[Chip]:
+        with imagery.open(sample.files) as image:
+            view = image.resized(*size)
+            pixels = read_within(view, view.facts.extent, sample.area, image.facts)
+        return [Chip(pixels, pixels.valid_mask)]
+
+    identity = [(sample.picture, sample.area) for sample in samples], imagery, size
+    return prepare_chips(samples, read, identity=identity, files_of=lambda one: one.files.paths)

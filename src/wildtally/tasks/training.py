@@ -1,0 +1,58 @@
+"""All that a training loop needs to know of a task: a network, examples, a loss and a score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wildtally.models.bundle import Card
+from wildtally.models.network import Network
+from wildtally.study.settings import Training
+
+Example = tuple[NDArray[Any], ...]
+
+
+class Examples(Protocol):
+    """Holds no network, because a loader's workers each get a copy."""
+
+    def __len__(self) -> int:
+        """The number in an epoch."""
+
+    def draw(self, index: int, random: np.random.Generator) -> Example:
+        """Standardised HWC pixels first, and then whatever the setup's loss needs."""
+
+
+@dataclass
+class TrainingSetup(ABC):
+    card: Card
+    network: Network
+    settings: Training
+    training: Examples
+    validation: Examples
+    validation_batch_size: int
+    epochs: int
+
+    @abstractmethod
+    def loss(self, batch: Sequence[Tensor]) -> Tensor:
+        """Augment a batch of training examples, and measure the network's loss on it."""
+
+    @abstractmethod
+    def judge(self, batch: Sequence[Tensor]) -> Tensor:
+        """Tallies for a batch of validation examples, which add up over batches and devices."""
+
+    @abstractmethod
+    def error(self, tallies: Tensor) -> float:
+        """The task's error, from the sum of all tallies."""
+
+
+def epochs_for(budget_px: float, epoch_px: float) -> int:
+    """As many epochs as see about `budget_px` pixels: many of a small set, few of a large one.
+
+    >>> epochs_for(1e9, 5e7), epochs_for(1e9, 1e6), epochs_for(1e9, 1e10)
+    (20, 60, 8)
+    """
+    return int(np.clip(round(budget_px / epoch_px), 8, 60))

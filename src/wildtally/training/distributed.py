@@ -1,0 +1,139 @@
+"""Fitting on as many devices and nodes as the study asks for, through a shared job folder."""
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+
+import torch
+from pydantic import TypeAdapter
+from safetensors.torch import load_file, save_file
+
+from wildtally.datasets.dataset import SplitData
+from wildtally.errors import WildtallyError
+from wildtally.models.bundle import Card
+from wildtally.progress import Event, emit, note
+from wildtally.storage.files import whole, write_text
+from wildtally.storage.paths import AnyPath, S3Path
+from wildtally.storage.processes import append_entry, read_entries
+from wildtally.storage.transfers import on_disk
+from wildtally.tasks.registry import task_for
+from wildtally.tasks.training import TrainingSetup
+from wildtally.training.data import explaining_memory
+from wildtally.training.hardware import count_devices
+from wildtally.training.nodes import IsRunning, Nodes, start_here, wanting
+from wildtally.training.state import Epoch, snapshot
+
+_DATA, _CARD, _REPORTS = "data", "card.json", "reports.jsonl"
+_FIRST, _BEST = "first.safetensors", "best.safetensors"
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: AnyPath
+
+    def set(self, data: SplitData, setup: TrainingSetup) -> None:
+        """The ranks are given their first weights, so that none of them downloads any."""
+        study = data.dataset.study
+        model = study.model.model_copy(update={"pretrained": False})
+        dataset = replace(data.dataset, study=study.model_copy(update={"model": model}))
+        with whole(self.folder / _DATA) as draft:
+            replace(data, dataset=dataset).save(draft)
+        write_text(self.folder / _CARD, setup.card.model_dump_json())
+        self._save(setup, _FIRST)
+        write_text(self.folder / _REPORTS, "")
+
+    def take(self) -> tuple[TrainingSetup, int]:
+        """The setup, and its seed."""
+        with on_disk(self.folder / _DATA) as folder:
+            data = SplitData.load(folder)
+        card: Card = TypeAdapter(Card).validate_json((self.folder / _CARD).read_bytes())
+        setup = task_for(data).setup(card)
+        self._load(setup, _FIRST)
+        return setup, data.dataset.study.seed
+
+    def report(self, news: Event | Epoch) -> None:
+        is_passing = isinstance(news, Event) and news.kind == "progress"
+        # A progress bar is not worth a request twice a second.
+        if not (is_passing and isinstance(self.folder, S3Path)):
+            append_entry(self.folder / _REPORTS, asdict(news))
+
+    def reports(self, after_bytes: int) -> tuple[list[Event | Epoch], int]:
+        """The new reports, and where they end."""
+        entries, end = read_entries(self.folder / _REPORTS, after_bytes)
+        return [Epoch(**it) if "epoch" in it else Event(**it) for it in entries], end
+
+    def complain(self, rank: int, message: str) -> None:
+        write_text(self.folder / f"error-{rank}.txt", message)
+
+    def complaints(self) -> list[str]:
+        names = sorted(it.name for it in self.folder.iterdir() if it.name.startswith("error-"))
+        return [(self.folder / name).read_bytes().decode() for name in names]
+
+    def hand_in(self, setup: TrainingSetup) -> None:
+        self._save(setup, _BEST)
+
+    def collect(self, setup: TrainingSetup) -> None:
+        self._load(setup, _BEST)
+
+    def _save(self, setup: TrainingSetup, name: str) -> None:
+        with whole(self.folder / name) as draft:
+            save_file(snapshot(setup.network.state_dict()), draft)
+
+    def _load(self, setup: TrainingSetup, name: str) -> None:
+        with on_disk(self.folder / name) as file:
+            setup.network.load_state_dict(load_file(file))
+
+
+_POLL_S, _STORE_POLL_S = 0.2, 1
+
+
+def fit_on_devices(
+    data: SplitData,
+    setup: TrainingSetup,
+    *,
+    on_epoch: Callable[[Epoch], None],
+    checkpoint: AnyPath,
+    nodes: Nodes | None,
+) -> list[Epoch]:
+    """As `fit`. Without `nodes`, on this machine. `on_epoch` is called in this process alone."""
+    settings = setup.settings
+    if settings.nodes > 1 and not nodes:
+        raise WildtallyError("only a pipeline on a cluster can train on several `training.nodes`")
+    nodes = nodes or Nodes(torch.cuda.device_count(), start_here)
+    devices = count_devices(settings, gpus=nodes.gpus, examples=len(setup.training))
+    if (size := devices * settings.nodes) == 1:
+        from wildtally.training.module import fit
+
+        with explaining_memory():
+            seed = data.dataset.study.seed
+            return fit(setup, seed=seed, on_epoch=on_epoch, checkpoint=checkpoint)
+
+    note(f"Training on {size} {'GPUs' if nodes.gpus else 'CPU processes'}")
+    job = Job(checkpoint.with_name(f"job-{uuid.uuid4().hex[:8]}"))
+    job.set(data, setup)
+    with wanting(job.folder), nodes.start(job.folder, devices) as is_running:
+        history = _follow(job, is_running, on_epoch)
+    job.collect(setup)
+    return history
+
+
+def _follow(job: Job, is_running: IsRunning, on_epoch: Callable[[Epoch], None]) -> list[Epoch]:
+    history, position, running = list[Epoch](), 0, True
+    while running:
+        time.sleep(_STORE_POLL_S if isinstance(job.folder, S3Path) else _POLL_S)
+        try:
+            running = is_running()
+        finally:
+            # A rank's own words say more than that it was lost, and need not wait for that.
+            if complaints := job.complaints():
+                raise WildtallyError(complaints[0])
+        reports, position = job.reports(position)
+        for news in reports:
+            if isinstance(news, Event):
+                emit(news)
+            # Nodes that Kubernetes has restarted tell of the earlier epochs again.
+            elif news.epoch > len(history):
+                history.append(news)
+                on_epoch(news)
+    return history
