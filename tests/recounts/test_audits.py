@@ -13,12 +13,11 @@ from typer.testing import CliRunner
 
 from wildtally import audit_estimate, audit_plan
 from wildtally.cli.main import app
-from wildtally.counting.folder import ModelRecord
+from wildtally.counting.folder import COUNTS, DETECTIONS, SUMMARY, ModelRecord, results_folder
 from wildtally.errors import WildtallyError
 from wildtally.recounts.audit import finished_estimate
 from wildtally.recounts.pictures import CONTEXT_PX
 from wildtally.recounts.units import AuditPlan
-from wildtally.storage.results import COUNTS, DETECTIONS, SUMMARY, results_folder
 
 TRUTH = np.random.default_rng(0).geometric(1 / 8, 60)
 PREDICTED = (TRUTH * np.random.default_rng(1).uniform(0.6, 1, 60)).round(2)

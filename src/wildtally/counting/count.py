@@ -10,9 +10,18 @@ import pandas as pd
 
 from wildtally import __version__
 from wildtally.counting.duplicates import find_copies, with_copies
-from wildtally.counting.folder import ModelRecord, summarise
+from wildtally.counting.folder import (
+    COUNTS,
+    FORMAT,
+    HEAT_MAPS,
+    OWN_AREAS,
+    SUMMARY,
+    ModelRecord,
+    results_folder,
+)
 from wildtally.counting.overlaps import Overlap, find_overlaps
 from wildtally.counting.report import count_report
+from wildtally.counting.summary import summarise
 from wildtally.counting.writers import (
     detection_writer,
     drifted_regions,
@@ -31,7 +40,6 @@ from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note, track
 from wildtally.storage.files import write_json
 from wildtally.storage.paths import AnyPath, as_path, in_s3
-from wildtally.storage.results import COUNTS, FORMAT, HEAT_MAPS, OWN_AREAS, SUMMARY, results_folder
 from wildtally.storage.tables import write_table
 from wildtally.storage.transfers import on_disk
 from wildtally.storage.workspace import REPORT

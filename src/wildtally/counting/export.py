@@ -9,7 +9,7 @@ import pandas as pd
 import PIL.Image
 import shapely
 
-from wildtally.counting.folder import Counted, open_counted
+from wildtally.counting.folder import DETECTIONS, GEOPACKAGE, REVIEW, Counted, open_counted
 from wildtally.datasets.dataset import SINGLE_CLASS
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFacts, Pixels
@@ -22,7 +22,6 @@ from wildtally.storage.files import drafting, move_into
 from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.prefetch import at_hand, fetched_ahead
-from wildtally.storage.results import DETECTIONS, GEOPACKAGE, REVIEW
 
 # The tools hold a whole picture in memory, and so does drawing it.
 MAX_DRAWN_PIXELS = 64_000_000

@@ -1,6 +1,7 @@
-"""A count folder: its summary, what it remembers of its model, and reading it back."""
+"""A count folder: its layout, filling it, and reading it back. Its summary is written last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +22,79 @@ from wildtally.labels.marks import places_in
 from wildtally.models.bundle import Bundle
 from wildtally.storage import listing
 from wildtally.storage.digests import digest_of, file_digest
-from wildtally.storage.files import read_json, write_json
+from wildtally.storage.files import drafting, move_into, read_json, remove, write_json
+from wildtally.storage.formats import require_known
 from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import COUNTS, MODEL_RECORD, require_whole
+from wildtally.storage.results import results_lease
 from wildtally.storage.tables import Table, read_table
+from wildtally.storage.workspace import REPORT
+
+FORMAT = 1
+SUMMARY = "summary.json"
+COUNTS = "counts.csv"
+DETECTIONS = "detections.csv"
+GEOPACKAGE = "detections.gpkg"
+HEAT_MAPS = "heat-maps"
+DRIFT = "drift.csv"
+MODEL_RECORD = "model-record.json"
+OWN_AREAS = "counted-areas"
+AUDIT = "audit"
+REVIEW = "review"
+_REPLACED = (COUNTS, DETECTIONS, GEOPACKAGE, HEAT_MAPS, OWN_AREAS, DRIFT, REPORT, MODEL_RECORD)
+_UNFINISHED = {"format": FORMAT, "complete": False}
+# The files of a folder that has been copied are about this close in time, in any order.
+_COPYING_S = 10
+
+
+@contextmanager
+def results_folder(out: AnyPath) -> Iterator[Path]:
+    """Give a folder to write in, whose files take the place of an earlier count's at the end."""
+    _require_replaceable(out)
+    with results_lease(out) as confirm, drafting(out / "count") as draft:
+        yield draft
+        # Counting may take hours, in which someone may have corrected the earlier results.
+        _require_replaceable(out)
+        confirm()
+        write_json(out / SUMMARY, _UNFINISHED)
+        for name in _REPLACED:
+            remove(out / name)
+        move_into(out, draft, last=[SUMMARY])
+
+
+def _require_whole(folder: AnyPath) -> None:
+    """A folder with no summary of ours passes: its counts came from elsewhere."""
+    if (summary := _our_summary(folder)) == _UNFINISHED:
+        raise WildtallyError(f"the count in {folder} is unfinished: wait for it, or count again")
+    if summary:
+        require_known(folder / SUMMARY, summary["format"], FORMAT)
+
+
+def _require_replaceable(out: AnyPath) -> None:
+    if not (summary := _our_summary(out)):
+        if theirs := {path.name for path in out.glob("*")} & {*_REPLACED, SUMMARY}:
+            raise WildtallyError(
+                f"{out / min(theirs)} is not from an earlier count, and would be overwritten: "
+                "choose another folder for the results"
+            )
+    elif summary != _UNFINISHED and _was_edited(out / GEOPACKAGE):
+        raise WildtallyError(
+            f"{out / GEOPACKAGE} has changed since it was counted, and may hold corrections: "
+            "move or delete it, or choose another folder for the results"
+        )
+
+
+def _our_summary(folder: AnyPath) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        if (summary := read_summary(folder)).keys() >= _UNFINISHED.keys():
+            return summary
+    return {}
+
+
+def _was_edited(path: AnyPath) -> bool:
+    """A GIS saves corrections in place."""
+    counted = path.with_name(SUMMARY).stat().st_mtime
+    return path.is_file() and path.stat().st_mtime > counted + _COPYING_S
 
 
 class ModelRecord(BaseModel):
@@ -54,49 +123,6 @@ class ModelRecord(BaseModel):
 
     def save(self, folder: Path) -> None:
         write_json(folder / MODEL_RECORD, self.model_dump())
-
-
-def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    """From the rows of counts.csv. A total with a failed image says that it is not complete."""
-    summary = _totals(counts, classes)
-    if places := places_in(counts):
-        summary["by_survey"] = [
-            {**dict(zip(places, names, strict=True)), **_totals(rows, classes)}
-            for names, rows in counts.groupby(places)
-        ]
-    noted = counts[counts["note"] != ""]
-    for key, status in [("failures", "failed"), ("warnings", "ok")]:
-        summary[key] = noted[noted["status"] == status][["image", "note"]].to_dict("records")
-    counts = without_copies(counts)
-    summary["drift"] = {
-        "checked": int(counts["drift_share"].notna().sum()),
-        "images": counts[counts["drift"] != ""][["image", "drift", "drift_share"]].to_dict(
-            "records"
-        ),
-    }
-    return summary
-
-
-def _totals(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    distinct, failed = without_copies(counts), int((counts["status"] != "ok").sum())
-    counted = distinct[distinct["status"] == "ok"]
-
-    def total(column: str) -> float | None:
-        """Where nothing could be counted there is no total, which is not a total of zero."""
-        values = counted[column].astype(float)
-        return None if values.empty or values.isna().any() else round(float(values.sum()), 4)
-
-    by_class = {name: total(f"count_{name}") for name in classes} if len(classes) > 1 else None
-    return {
-        "total": total("count"),
-        "complete": not failed,
-        "images": len(counts),
-        "failed": failed,
-        "copies": len(counts) - len(distinct),
-        "flagged": int((distinct["drift"] != "").sum()),
-        **({"by_class": by_class} if by_class else {}),
-        "surveyed_m2": total("surveyed_m2"),
-    }
 
 
 @dataclass(frozen=True)
@@ -157,8 +183,12 @@ class Counted:
         return [*(keys + "-" + by_path.groupby(by_path).cumcount().astype(str))[keys.index]]
 
 
+def read_summary(folder: AnyPath) -> dict[str, Any]:
+    return dict(read_json(folder / SUMMARY))
+
+
 def require_count(folder: AnyPath) -> None:
-    require_whole(folder)
+    _require_whole(folder)
     if not (folder / COUNTS).is_file():
         raise WildtallyError(
             f"{folder} has no {COUNTS}: give the folder that `wildtally count --out` wrote"

@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from wildtally.counting.duplicates import copies_text
+from wildtally.counting.folder import COUNTS, DRIFT
 from wildtally.counting.writers import Drifted
 from wildtally.imagery.geo import Window
 from wildtally.imagery.preview import to_rgb
@@ -27,7 +28,6 @@ from wildtally.reports.page import (
     named,
     total_text,
 )
-from wildtally.storage.results import COUNTS, DRIFT
 
 _MOST_LISTED, _MOST_SHOWN = 100, 12
 _COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wildtally import progress
+from wildtally.counting.folder import COUNTS
 from wildtally.datasets.catalog import UNVERIFIED
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.metrics import count_metrics, point_metrics
@@ -19,7 +20,6 @@ from wildtally.labels.readers.tables import POSITIONS, holds_marks, marks_in, re
 from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
 from wildtally.storage.listing import forget
 from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.results import COUNTS
 from wildtally.storage.tables import Table, read_table
 from wildtally.study.base import Distance
 

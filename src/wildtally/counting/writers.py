@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wildtally.counting.folder import DETECTIONS, DRIFT, GEOPACKAGE
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Georeference, Window, reproject
 from wildtally.imagery.image import ImageFiles
@@ -22,7 +23,6 @@ from wildtally.inference.drift import signs_of, unlike
 from wildtally.inference.peaks import Detections
 from wildtally.models.bundle import Imagery
 from wildtally.storage.files import whole
-from wildtally.storage.results import DETECTIONS, DRIFT, GEOPACKAGE
 from wildtally.storage.tables import column_writer, table_writer
 
 DetectionWriter = Callable[[str, Georeference, Detections, Sequence[str]], None]

@@ -35,7 +35,7 @@ from wildtally.storage.files import write_text
 from wildtally.storage.listing import expand, forget, resolve
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
-from wildtally.storage.results import is_our_file
+from wildtally.storage.results import OwnFiles
 from wildtally.storage.tables import read_table, write_table
 from wildtally.study.settings import LabelSource
 
@@ -296,15 +296,15 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str
         raise WildtallyError(f"{folder} is not a folder")
     if path.exists():
         raise WildtallyError(f"{path} exists already: remove it, or choose another folder for it")
-    pictures = [image for image, _ in find_images(str(folder)) if not is_our_file(image)]
+    ours = OwnFiles()
+    pictures = [image for image, _ in find_images(str(folder)) if image not in ours]
     if not pictures:
         raise WildtallyError(f"there are no images in {folder}")
     taken = set(pictures)
     others = [
         file
         for file in files_under(folder)
-        if file not in taken
-        and not (file.name.startswith(".") or is_sidecar(file) or is_our_file(file))
+        if file not in taken and not (file.name.startswith(".") or is_sidecar(file) or file in ours)
     ]
 
     images = draft_images(folder, pictures, others)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildtally.counting.folder import Counted, count_columns, require_count
+from wildtally.counting.folder import AUDIT, Counted, count_columns, require_count
 from wildtally.datasets.inspection import inspect_images
 from wildtally.errors import WildtallyError
 from wildtally.labels.marks import places_in
@@ -27,7 +27,7 @@ from wildtally.recounts.units import (
     predict_units,
 )
 from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.results import AUDIT, results_lease
+from wildtally.storage.results import results_lease
 
 CUT_OUTS = Path(AUDIT, "cut-outs")
 _LEAST_TILE_PX = 64

@@ -28,7 +28,6 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import SHEET_PLAN
 from wildtally.study.settings import Study
 
 # A recount is of a whole image, which a person has to be able to open and search.
@@ -172,7 +171,7 @@ def requests(rows: pd.DataFrame, purpose: Purpose) -> list[Request]:
     ]
 
 
-PLAN = SHEET_PLAN
+PLAN = "plan.json"
 PICTURES = "pictures"
 Kind = Literal["test", "start", "hardest"]
 

@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wildtally.counting.folder import count_columns
+from wildtally.counting.folder import AUDIT, count_columns
 from wildtally.labels.placement import UNKNOWN, ImageNames
 from wildtally.storage.digests import file_digest
 from wildtally.storage.files import copy_file
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import AUDIT
 from wildtally.storage.tables import Table, read_table, write_table
 
 SHEET = "recount.csv"

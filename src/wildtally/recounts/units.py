@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from pydantic import Field
 
-from wildtally.counting.folder import Counted, open_counted
+from wildtally.counting.folder import AUDIT, DETECTIONS, Counted, open_counted
 from wildtally.datasets.inspection import NOWHERE
 from wildtally.imagery.geo import Window
 from wildtally.imagery.masks import area_mask
@@ -20,7 +20,6 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import AUDIT, DETECTIONS
 from wildtally.storage.transfers import on_disk
 
 TILE_PX = 512

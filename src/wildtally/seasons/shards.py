@@ -1,18 +1,17 @@
 """Finding the surveys that are new, sharing them out among shards, and counting each once."""
 
-import csv
 import time
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from shutil import copytree
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wildtally.counting.count import count_images, target_of
 from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
+from wildtally.counting.folder import SUMMARY
+from wildtally.counting.moves import copy_count
 from wildtally.imagery.files import PHOTO_SUFFIXES, RASTER_SUFFIXES
 from wildtally.inference.counter import Tally, fetched
 from wildtally.inference.loading import load_counter
@@ -23,22 +22,10 @@ from wildtally.seasons.plan import FixedModel, Retraining, SeasonPlan, Survey
 from wildtally.seasons.store import SeasonStore
 from wildtally.storage import listing, paths
 from wildtally.storage.digests import DigestMemo, digest_of
-from wildtally.storage.files import copy_file, drafting, move_into, read_json, write_json
+from wildtally.storage.files import drafting, move_into, read_json, write_json
 from wildtally.storage.leases import shared_lease
 from wildtally.storage.listing import Uploads
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import (
-    COUNTS,
-    DETECTIONS,
-    DRIFT,
-    GEOPACKAGE,
-    MODEL_RECORD,
-    OWN_AREAS,
-    SUMMARY,
-)
-from wildtally.storage.tables import read_table, write_table
-from wildtally.storage.transfers import on_disk
-from wildtally.storage.workspace import REPORT
 from wildtally.study.settings import Study
 
 MODEL = "model"
@@ -130,7 +117,7 @@ def record_files(folder: Path, images: pd.DataFrame) -> None:
     write_json(folder / _FILES, images.set_index("content")[PATH_COLUMNS].to_dict("index"))
 
 
-def copy_counts(
+def _copy_moved(
     earlier: paths.AnyPath, draft: Path, images: pd.DataFrame, place: SurveyKey
 ) -> None:
     """An audit stays where it was planned, and is found there."""
@@ -142,67 +129,7 @@ def copy_counts(
     }
     names = {column: name for column, name in place._asdict().items() if name}
 
-    counts = read_table(earlier / COUNTS, expected=["image", "count"]).rows
-    with on_disk(earlier / COUNTS) as table, table.open(encoding="utf-8") as file:
-        counts.columns = next(csv.reader(file))  # Classes keep their spelling.
-    counts = counts.drop(columns=list(SurveyKey._fields), errors="ignore")
-    moved = pd.DataFrame(_moved(counts.to_dict("records"), moves))
-    write_table(draft / COUNTS, moved.assign(**names))
-
-    summary = _moved(read_json(earlier / SUMMARY), moves)
-    totals = {
-        key: it for key, it in summary["by_survey"][0].items() if key not in SurveyKey._fields
-    }
-    write_json(draft / SUMMARY, {**summary, "by_survey": [{**names, **totals}]})
-    for name in (MODEL_RECORD, REPORT):
-        copy_file(earlier / name, draft / name)
-    for area in (earlier / OWN_AREAS).glob("*"):
-        copy_file(area, draft / OWN_AREAS / area.name)
-    for name, copy in [(DETECTIONS, _copy_table), (DRIFT, _copy_table), (GEOPACKAGE, _copy_layers)]:
-        if (earlier / name).is_file():
-            with on_disk(earlier / name) as source:
-                copy(source, draft / name, moves)
-
-
-def _moved(value: Any, moves: Mapping[str, str]) -> Any:
-    if isinstance(value, dict):
-        if "note" in value:
-            old = value["image"]
-            value = {**value, "note": value["note"].replace(old, moves.get(old, old))}
-        return {key: _moved(item, moves) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_moved(item, moves) for item in value]
-    return moves.get(value, value)
-
-
-def _copy_table(source: Path, target: Path, moves: Mapping[str, str]) -> None:
-    with (
-        source.open(encoding="utf-8", newline="") as old,
-        target.open("w", encoding="utf-8", newline="") as new,
-    ):
-        csv.writer(new, lineterminator="\n").writerows(
-            _moved(row, moves) for row in csv.reader(old)
-        )
-
-
-def _copy_layers(source: Path, target: Path, moves: Mapping[str, str]) -> None:
-    import pyogrio.raw
-
-    for layer, _ in pyogrio.list_layers(source):
-        about, _, shapes, fields = pyogrio.raw.read(source, layer=layer)
-        image = list(about["fields"]).index("image")
-        fields[image] = np.array(_moved(list(fields[image]), moves), dtype=object)
-        pyogrio.raw.write(
-            target,
-            shapes,
-            fields,
-            about["fields"],
-            layer=layer,
-            driver="GPKG",
-            geometry_type=about["geometry_type"],
-            crs=about["crs"],
-            dataset_options={"VERSION": "1.2"},
-        )
+    copy_count(earlier, draft, moves, names)
 
 
 def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
@@ -250,7 +177,7 @@ def _count(
 ) -> bool:
     """False if the files are no longer those that the count would be kept under."""
     if earlier := store.complete_counts(survey, model):
-        copy_counts(earlier, draft, images, survey.place)
+        _copy_moved(earlier, draft, images, survey.place)
         note("these files were counted before, under another name")
         return True
     summary = count_images(bundle, images, draft, model_uri=model.uri)

@@ -11,14 +11,14 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from wildtally.counting.folder import SUMMARY, read_summary
 from wildtally.errors import WildtallyError
 from wildtally.recounts.units import PLAN as AUDIT_PLAN
 from wildtally.seasons.archive import SurveyKey
 from wildtally.seasons.plan import PLAN, FixedModel, SeasonPlan, Survey
 from wildtally.storage import paths
 from wildtally.storage.digests import digest_of
-from wildtally.storage.files import read_json, write_text
-from wildtally.storage.results import SUMMARY
+from wildtally.storage.files import write_text
 from wildtally.storage.transfers import for_each
 from wildtally.storage.workspace import METRICS, REPORT
 
@@ -78,7 +78,7 @@ class SeasonStore:
 
     def summary(self, folder: Folder) -> dict[str, Any]:
         if folder not in self._summaries:
-            self._summaries[folder] = read_json(folder / SUMMARY)
+            self._summaries[folder] = read_summary(folder)
         return self._summaries[folder]
 
     def read_summaries(self, model: FixedModel | None = None) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from scipy.special import bdtrc
 
 from wildtally.counting.duplicates import copies_text
+from wildtally.counting.folder import COUNTS
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.inference.drift import FLAGGED_BY_CHANCE
 from wildtally.recounts.audit import finished_estimate
@@ -24,7 +25,6 @@ from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.files import to_json
 from wildtally.storage.listing import is_file
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import COUNTS
 from wildtally.study.settings import Combine
 from wildtally.versions import STATISTICS_VERSION
 

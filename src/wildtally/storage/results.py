@@ -1,107 +1,78 @@
-"""The folder that `count` fills. It is known by its summary, which is written last."""
+"""Our own results, which often lie among people's files. Only their contents tell them apart."""
 
+import functools
+import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any
+from urllib.parse import unquote
 
-from wildtally.errors import WildtallyError
 from wildtally.progress import note
-from wildtally.storage.files import drafting, move_into, read_json, remove, write_json
-from wildtally.storage.formats import require_known
 from wildtally.storage.leases import shared_lease
-from wildtally.storage.listing import is_file
-from wildtally.storage.paths import AnyPath
-from wildtally.storage.workspace import REPORT
+from wildtally.storage.listing import find
+from wildtally.storage.paths import AnyPath, as_path
 
-FORMAT = 1
-SUMMARY = "summary.json"
-COUNTS = "counts.csv"
-DETECTIONS = "detections.csv"
-GEOPACKAGE = "detections.gpkg"
-HEAT_MAPS = "heat-maps"
-DRIFT = "drift.csv"
-MODEL_RECORD = "model-record.json"
-OWN_AREAS = "counted-areas"
-AUDIT = "audit"
-REVIEW = "review"
-_REPLACED = (COUNTS, DETECTIONS, GEOPACKAGE, HEAT_MAPS, OWN_AREAS, DRIFT, REPORT, MODEL_RECORD)
-_UNFINISHED = {"format": FORMAT, "complete": False}
-# The files of a folder that has been copied are about this close in time, in any order.
-_COPYING_S = 10
-SHEET_PLAN = "plan.json"
-_OUR_NAMES = {SUMMARY, AUDIT, REVIEW, *_REPLACED}
-_SHEET_FOLDER = re.compile(r"\d+-[a-z]+")
+# The files of a result; the record that lies in the same folder; and keys that it must have.
+_COUNT = (
+    r"summary\.json|counts\.csv|detections\.(csv|gpkg)|drift\.csv|report\.html|model-record\.json"
+    r"|counted-areas/\d+\.gpkg|heat-maps/.*\.heat(-\d+)?\.(jpg|tif)(\.aux\.xml)?"
+    r"|review/(dotdotgoose/detections\.pnt|label-studio/(tasks\.json|interface\.xml))"
+)
+_AUDIT = r"audit/(plan\.json|earlier-\w+-recount\.csv|cut-outs/[^/]+)"
+_SHEET = r"plan\.json|recount\.csv|\w+\.html|pictures/[^/]+"
+_RESULTS = [
+    (re.compile(f"/({files})$"), record, keys)
+    for files, record, keys in [
+        (_COUNT, "summary.json", {"format", "complete", "model_digest"}),
+        (_AUDIT, "audit/plan.json", {"seed", "tile_px", "model_digest"}),
+        (_SHEET, "plan.json", {"kind", "requests", "round", "names"}),
+    ]
+]
+_EXPORTED_FROM = "wildtally_image"
 
 Found = tuple[AnyPath, dict[str, str]]
-
-
-@contextmanager
-def results_folder(out: AnyPath) -> Iterator[Path]:
-    """Give a folder to write in, whose files take the place of an earlier count's at the end."""
-    _require_replaceable(out)
-    with results_lease(out) as confirm, drafting(out / "count") as draft:
-        yield draft
-        # Counting may take hours, in which someone may have corrected the earlier results.
-        _require_replaceable(out)
-        confirm()
-        write_json(out / SUMMARY, _UNFINISHED)
-        for name in _REPLACED:
-            remove(out / name)
-        move_into(out, draft, last=[SUMMARY])
 
 
 def results_lease(folder: AnyPath) -> AbstractContextManager[Callable[[], None]]:
     return shared_lease("results", str(folder.resolve()), on=folder)
 
 
-def require_whole(folder: AnyPath) -> None:
-    """A folder with no summary of ours passes: its counts came from elsewhere."""
-    if (summary := _our_summary(folder)) == _UNFINISHED:
-        raise WildtallyError(f"the count in {folder} is unfinished: wait for it, or count again")
-    if summary:
-        require_known(folder / SUMMARY, summary["format"], FORMAT)
+class OwnFiles:
+    """The files of counts, audits, exports and recount sheets. Each record is read once."""
+
+    def __init__(self) -> None:
+        self._record, self._exported = functools.cache(_record), functools.cache(_exported)
+
+    def __contains__(self, path: AnyPath) -> bool:
+        text = str(path.absolute())
+        for files, name, keys in _RESULTS:
+            if found := files.search(text):
+                record = self._record(f"{text[: found.start()]}/{name}")
+                if isinstance(record, dict) and (record.keys() >= keys or _is_unfinished(record)):
+                    return True
+        folder, _, name = text.rpartition("/")
+        return name in self._exported(folder)
 
 
-def _require_replaceable(out: AnyPath) -> None:
-    if not (summary := _our_summary(out)):
-        if theirs := {path.name for path in out.glob("*")} & {*_REPLACED, SUMMARY}:
-            raise WildtallyError(
-                f"{out / min(theirs)} is not from an earlier count, and would be overwritten: "
-                "choose another folder for the results"
-            )
-    elif summary != _UNFINISHED and _was_edited(out / GEOPACKAGE):
-        raise WildtallyError(
-            f"{out / GEOPACKAGE} has changed since it was counted, and may hold corrections: "
-            "move or delete it, or choose another folder for the results"
-        )
+def _is_unfinished(summary: dict[str, Any]) -> bool:
+    return summary.keys() == {"format", "complete"}
 
 
-def _our_summary(folder: AnyPath) -> dict[str, Any]:
-    with suppress(OSError, ValueError, TypeError):
-        if (summary := dict(read_json(folder / SUMMARY))).keys() >= _UNFINISHED.keys():
-            return summary
-    return {}
+def _record(path: str) -> Any:
+    with suppress(OSError, ValueError, RecursionError):
+        return (file := find(as_path(path))) and json.loads(file.read_bytes())
+    return None
 
 
-def _was_edited(path: AnyPath) -> bool:
-    """A GIS saves corrections in place."""
-    counted = path.with_name(SUMMARY).stat().st_mtime
-    return path.is_file() and path.stat().st_mtime > counted + _COPYING_S
-
-
-def is_our_file(path: AnyPath) -> bool:
-    """Whether it is part of a count, an audit, an export or a recount sheet."""
-    # Most paths show by their names alone that they are not.
-    names = str(path).split("/")
-    if _OUR_NAMES.isdisjoint(names) and not any(map(_SHEET_FOLDER.fullmatch, names)):
-        return False
-    return any(
-        (part.name in _OUR_NAMES and is_file(part.with_name(SUMMARY)))
-        or (_SHEET_FOLDER.fullmatch(part.name) is not None and is_file(part / SHEET_PLAN))
-        for part in (path, *path.parents)
-    )
+def _exported(folder: str) -> set[str]:
+    """The pictures that a project for a labelling tool says we made from other images."""
+    with suppress(TypeError, KeyError):
+        return set(_record(f"{folder}/detections.pnt")["custom_fields"]["data"][_EXPORTED_FROM])
+    with suppress(TypeError, KeyError):
+        tasks = (task["data"] for task in _record(f"{folder}/tasks.json"))
+        return {unquote(one["image"]).rpartition("/")[2] for one in tasks if one[_EXPORTED_FROM]}
+    return set()
 
 
 def without_ours(found: list[Found]) -> list[Found]:
@@ -110,7 +81,8 @@ def without_ours(found: list[Found]) -> list[Found]:
     They often lie among the user's, where a copy of a photo would count twice, and a model's
     detections would pass for labels.
     """
-    ours = {path for path, _ in found if is_our_file(path)}
+    own_files = OwnFiles()
+    ours = {path for path, _ in found if path in own_files}
     if 0 < len(ours) < len(found):
         note(f"{len(ours):,} of wildtally's own files are passed over, such as {min(ours)}")
         return [pair for pair in found if pair[0] not in ours]

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
+from wildtally.counting.folder import COUNTS, GEOPACKAGE, SUMMARY, results_folder
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import write_json
-from wildtally.storage.results import COUNTS, GEOPACKAGE, SUMMARY, results_folder
 
 
 def write_count(out):
