@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.services import free_port, missing
-from wildtally.models.backbones import build_encoder
+from wildtally.models.backbones import backbone_named
 from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.study.loading import load_study
 from wildtally.tracking.client import connect
@@ -48,7 +48,7 @@ def survey(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual") / "python3 île's $HOME 100%?"
     study = make_seal_survey(folder, n_photos=96, size_px=96)
     study.write_text(f"{study.read_text()}training: {{epochs: {EPOCHS}}}\n")
-    build_encoder(load_study(study).model.encoder, bands=3, strides=[2], pretrained=True)
+    backbone_named(load_study(study).model.encoder).build(bands=3, strides=[2], pretrained=True)
     (folder.parent / "sitecustomize.py").write_text(WATCH)
     watched = {"PYTHONPATH": str(folder.parent), "SOCKET_LOG": str(folder.parent / "sockets.txt")}
     script = "".join(re.findall(r"```sh\n(.*?)```", MANUAL.read_text(), re.DOTALL))

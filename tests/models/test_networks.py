@@ -117,11 +117,11 @@ def test_pixels_beyond_the_measured_reach_change_nothing():
 
 
 @pytest.mark.parametrize("depth", [18, 50, 152])
-def test_the_papers_regressor_takes_any_resnet_in_three_sections(depth):
+def test_the_papers_regressor_takes_any_resnet_in_three_groups(depth):
     network = build("pooled", encoder=f"resnet{depth}")
     assert network(torch.zeros(2, 3, 35, 53))[0].shape == (2, 1)
-    assert all(network.sections())
-    assert sum(map(len, network.sections())) == len(list(network.parameters()))
+    assert all(network.parameter_groups())
+    assert sum(map(len, network.parameter_groups())) == len(list(network.parameters()))
 
 
 @pytest.mark.parametrize("encoder", ["resnet19", "vit_tiny_patch16_224"])

@@ -28,7 +28,7 @@ def test_the_papers_first_stage_freezes_the_encoder_and_the_second_has_three_rat
     network, (first, second) = setup.network, stages_of(setup)
     set_trainable(network, first)
     assert not any(p.requires_grad for p in network.encoder.parameters() if p.ndim > 1)
-    assert all(p.requires_grad for p in network.sections()[-1])
+    assert all(p.requires_grad for p in network.parameter_groups()[-1])
     set_trainable(network, second)
     groups = build_optimizer(setup, second, 0.03).param_groups
     assert sorted({group["lr"] for group in groups}) == pytest.approx([3e-4, 3e-3, 3e-2])

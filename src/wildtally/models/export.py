@@ -30,7 +30,7 @@ class ChannelsLast(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        self.stage = network.encoder.feature_info.reduction().index(EMBEDDING_STRIDE)
+        self.stage = network.strides.index(EMBEDDING_STRIDE)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         pixels, stages = pixels.permute(0, 3, 1, 2), []

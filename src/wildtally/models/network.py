@@ -1,11 +1,11 @@
 """What training and export need of any network."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-# fastai's cut: the stem and the first two stages of a ResNet are its early layers.
-_EARLY_LAYERS = ("conv1", "bn1", "layer1", "layer2")
+from wildtally.models.backbones import backbone_named
+
 # Every encoder also gives its features at this stride, by which imagery is compared for drift.
 # Deeper ones learn to ignore all but the animals.
 EMBEDDING_STRIDE = 8
@@ -14,16 +14,24 @@ EMBEDDING_STRIDE = 8
 class Network(nn.Module):
     """Maps NCHW pixels to a tuple of outputs, each with the batch as its first axis."""
 
-    encoder: Any
     output_names: tuple[str, ...]
+    strides: ClassVar[tuple[int, ...]]
+    """Of the feature maps that it takes from its encoder."""
 
-    def sections(self) -> list[list[nn.Parameter]]:
+    def __init__(self, encoder: str, *, bands: int, pretrained: bool) -> None:
+        super().__init__()
+        self.backbone = backbone_named(encoder)
+        self.encoder: Any = self.backbone.build(
+            bands=bands, strides=list(self.strides), pretrained=pretrained
+        )
+
+    def parameter_groups(self) -> list[list[nn.Parameter]]:
         """The early layers, the rest of the encoder, and the head: each may have its own rate."""
-        sections: list[list[nn.Parameter]] = [[], [], []]
-        for name, parameter in self.named_parameters():
-            part, layer, *_ = name.split(".")
-            sections[2 if part != "encoder" else int(layer not in _EARLY_LAYERS)].append(parameter)
-        return sections
+        head = [p for name, p in self.named_parameters() if not name.startswith("encoder.")]
+        return [*self.backbone.parameter_groups(self.encoder), head]
+
+    def freeze_encoder(self) -> None:
+        self.backbone.freeze(self.encoder)
 
 
 class Detector(Network):

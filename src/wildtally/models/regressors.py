@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wildtally.models.backbones import build_encoder
 from wildtally.models.network import EMBEDDING_STRIDE, Network
 
 
@@ -20,13 +19,10 @@ class Regressor(Network):
 class SummedMap(Regressor):
     """Sums a non-negative map, so counts add up over an image and the map explains them."""
 
-    _STRIDE = 16
+    strides = (EMBEDDING_STRIDE, 16)
 
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
-        super().__init__()
-        self.encoder = build_encoder(
-            encoder, bands=bands, strides=[EMBEDDING_STRIDE, self._STRIDE], pretrained=pretrained
-        )
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
         channels = self.encoder.feature_info.channels()[-1]
         self.hidden = nn.Sequential(nn.Conv2d(channels, 128, 1), nn.ReLU())
         self.density = nn.Conv2d(128, classes, 1)
@@ -41,7 +37,7 @@ class SummedMap(Regressor):
         return self
 
     def expect(self, mean_counts: Tensor, *, input_px: int) -> None:
-        in_a_cell = (mean_counts * self._STRIDE**2 / input_px).clamp(1e-6, 20)
+        in_a_cell = (mean_counts * self.strides[-1] ** 2 / input_px).clamp(1e-6, 20)
         self.density.bias = nn.Parameter(in_a_cell.expm1().log())
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,11 +51,10 @@ class SummedMap(Regressor):
 class Pooled(Regressor):
     """Hoekendijk et al.'s network: a whole ResNet, pooled, under fastai's two-layer head."""
 
+    strides = (EMBEDDING_STRIDE, 32)
+
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
-        super().__init__()
-        self.encoder = build_encoder(
-            encoder, bands=bands, strides=[EMBEDDING_STRIDE, 32], pretrained=pretrained
-        )
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
         pooled = 2 * self.encoder.feature_info.channels()[-1]
         self.first = _Dense(pooled, 512, dropout=0.25)
         self.second = _Dense(512, classes, dropout=0.5)

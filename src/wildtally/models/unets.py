@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wildtally.errors import WildtallyError
-from wildtally.models.backbones import build_encoder
 from wildtally.models.network import Detector, convolution
 
 # Nearly every cell is background, so training starts from that belief.
@@ -19,12 +18,10 @@ class LightUNet(Detector):
 
     output_stride = 2
     _WIDTHS = (64, 64, 32)
+    strides = (2, 4, 8, 16)
 
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
-        super().__init__()
-        self.encoder = build_encoder(
-            encoder, bands=bands, strides=[2, 4, 8, 16], pretrained=pretrained
-        )
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
         deepest, *skips = reversed(self.encoder.feature_info.channels())
         below = [deepest, *self._WIDTHS[:-1]]
         self.ups = nn.ModuleList(map(_AddingUp, below, skips, self._WIDTHS))
@@ -60,12 +57,10 @@ class VggUNet(Detector):
     # Each level's two convolutions trim two of its cells: 2 × (8 + 4 + 2 + 1).
     border_px = 30
     _WIDTHS = (512, 256, 128, 32)
+    strides = (1, 2, 4, 8, 16)
 
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
-        super().__init__()
-        self.encoder = build_encoder(
-            encoder, bands=bands, strides=[1, 2, 4, 8, 16], pretrained=pretrained
-        )
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
         deepest, *skips = reversed(self.encoder.feature_info.channels())
         self.ups = nn.ModuleList(
             nn.Sequential(

@@ -77,7 +77,7 @@ class Stage:
     epochs: int
     learning_rate: float | Literal["find"]
     rate_shares: tuple[float, ...]
-    """Each section's rate, as a share of the head's."""
+    """Each parameter group's rate, as a share of the head's."""
     frozen: bool
 
 
@@ -94,16 +94,14 @@ def stages_of(setup: TrainingSetup) -> list[Stage]:
 def set_trainable(network: Network, stage: Stage) -> None:
     network.requires_grad_(True)
     if stage.frozen:
-        for layer in network.encoder.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.requires_grad_(False)
+        network.freeze_encoder()
 
 
 def build_optimizer(setup: TrainingSetup, stage: Stage, rate: float) -> torch.optim.Optimizer:
     settings, groups = setup.settings, []
-    for section, share in zip(setup.network.sections(), stage.rate_shares, strict=True):
+    for group, share in zip(setup.network.parameter_groups(), stage.rate_shares, strict=True):
         kinds: dict[tuple[bool, bool], list[nn.Parameter]] = defaultdict(list)
-        for parameter in section:
+        for parameter in group:
             if parameter.requires_grad:
                 orthogonal = settings.optimizer == "muon" and parameter.shape[2:] == (3, 3)
                 kinds[parameter.ndim > 1, orthogonal].append(parameter)
