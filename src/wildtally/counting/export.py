@@ -39,7 +39,7 @@ def export(
     if format not in WRITERS:
         raise WildtallyError(f"the format must be {' or '.join(WRITERS)}, not {format!r}")
     counted = Counted.load(folder)
-    if not (folder / DETECTIONS).is_file():
+    if not counted.has_points:
         raise WildtallyError(
             f"{folder} has no {DETECTIONS}: only a detector gives points to export"
         )

@@ -29,6 +29,7 @@ from wildtally.storage.paths import AnyPath
 from wildtally.storage.results import results_lease
 from wildtally.storage.tables import Table, read_table
 from wildtally.storage.workspace import REPORT
+from wildtally.study.tasks import TASK_RULES
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -167,6 +168,16 @@ class Counted:
             failures=table.rows.loc[~ok, places],
             digest=digest_of(file_digest(path), model.digest),
         )
+
+    @cached_property
+    def has_points(self) -> bool:
+        """Whether the model gave a point for each animal, which detections.csv then holds."""
+        is_there = (self.folder / DETECTIONS).is_file()
+        if not (rules := TASK_RULES.get(_our_summary(self.folder).get("task", ""))):
+            return is_there  # Counts from elsewhere state no task.
+        if rules.finds_points and not is_there:
+            raise WildtallyError(f"{self.folder} has lost its {DETECTIONS}: count again")
+        return rules.finds_points
 
     @cached_property
     def inspections(self) -> list[Inspection]:

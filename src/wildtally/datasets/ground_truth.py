@@ -70,7 +70,7 @@ def label_images(study: Study, images: pd.DataFrame, facts: Mapping[str, ImageFa
         marked |= images["count"].isna()
     from_points = images["image"].map(truth["image"].value_counts()).fillna(0).astype(float)
     # A count alone cannot teach a detector where the animals are.
-    stated = images["count"].mask((images["count"] > 0) & (study.task == "detection"))
+    stated = images["count"].mask((images["count"] > 0) & study.rules.finds_points)
     count = from_points.where(marked & decided, stated)
 
     differs = images[marked & decided & images["count"].notna() & (images["count"] != count)]

@@ -101,7 +101,7 @@ def with_recounts(study: Study, labelling: Labelling) -> Labelling:
         picture: recount
         for picture, recount in taken.items()
         if picture not in settled and recount.count is not None
-        if study.task == "regression" or len(recount.points) == recount.count
+        if study.rules.can_learn_from(count=recount.count, points=len(recount.points))
     }
     found = images["picture"][images["picture"].isin(list(recounts))].map(recounts)
     if found.empty:
@@ -122,7 +122,7 @@ def with_recounts(study: Study, labelling: Labelling) -> Labelling:
         clicks = snapped(study, clicks, by_image)
 
     counts = found.map(lambda recount: recount.count)
-    if study.task == "detection":
+    if study.rules.finds_points:
         counts = images["image"][found.index].map(clicks["image"].value_counts()).fillna(0)
     purposes = found.map(lambda recount: recount.purpose).reindex(images.index)
     recounted = purposes.notna()

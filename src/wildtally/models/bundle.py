@@ -11,7 +11,7 @@ from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFiles, Scaling
 from wildtally.storage.digests import digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
-from wildtally.study.settings import NetworkName
+from wildtally.study.tasks import NetworkName
 
 FORMAT = 2
 # Resampling blurs, and a network does not notice so small a change of scale.
@@ -87,6 +87,10 @@ class _Card(BaseModel):
     data_digest: str
     precision_checks: tuple[PrecisionCheck, ...] = ()
 
+    def model_settings(self) -> dict[str, object]:
+        """The `model` section of a study that builds this network again, to go on training it."""
+        return {"network": self.network, "encoder": self.encoder, "input_size": None, "scale": None}
+
 
 class RegressionCard(_Card):
     task: Literal["regression"] = "regression"
@@ -96,6 +100,9 @@ class RegressionCard(_Card):
         description="The training images' least and greatest √area, at the imagery's resolution."
     )
     count_factor: float = Field(1, gt=0, description="Multiplies the network's counts.")
+
+    def model_settings(self) -> dict[str, object]:
+        return super().model_settings() | {"input_size": self.input_size}
 
 
 class DetectionCard(_Card):
@@ -107,6 +114,9 @@ class DetectionCard(_Card):
     peak_radius: int = Field(description="In cells of the output.")
     water_index: float | None
     threshold: float = 0.5
+
+    def model_settings(self) -> dict[str, object]:
+        return super().model_settings() | {"scale": self.scale}
 
 
 Card = Annotated[RegressionCard | DetectionCard, Field(discriminator="task")]
@@ -123,7 +133,7 @@ class Provenance(BaseModel):
     """What a model learnt from, so that it is never judged on the same."""
 
     fit_digest: str
-    """Of the data, settings and code."""
+    """Of the data, the settings and the method's version."""
     samples: dict[str, str]
     """The picture digest of each training sample, by the sample's key."""
     groups: list[str]

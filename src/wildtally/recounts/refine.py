@@ -174,12 +174,7 @@ def _next(standing: Standing, study: Study) -> str:
             "or they are unusable or belong with validation and test images."
         )
     images = counted(sum(standing.blank_rows.values()), "image")
-    work = (
-        f"Mark every animal on {images}, and save the points beside {SHEET}. In that sheet, give "
-        "an empty image a count of 0, and put x under unusable where it cannot be marked."
-        if study.task == "detection"
-        else f"Recount {images}: fill in count, or put x under unusable."
-    )
+    work = study.rules.recount_request.format(images=images, sheet=SHEET)
     strays = [
         f" {copy} is not read: save it as {SHEET}."
         for folder in standing.blank_rows

@@ -194,7 +194,7 @@ def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount
 
     refused = set(sheet.names[unusable])
     remarks = table.rows.groupby(sheet.names)[["counted_by", "note"]].max().to_dict("index")
-    points = read_points(folder, plan, pool) if pool.study.task == "detection" else None
+    points = read_points(folder, plan, pool) if pool.study.rules.finds_points else None
     for name, request in zip(plan.names, plan.requests, strict=True):
         facts = {**dict(request), **remarks.get(name, {}), "model_uri": plan.model_uri}
         blank = Recount(**facts, sheet=folder.name, outcome="unusable")

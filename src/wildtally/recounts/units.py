@@ -45,14 +45,13 @@ class Unit:
 
 def list_units(counted: Counted, tile_px: int, *, known: Collection[str]) -> Iterator[Unit]:
     """The units of each image that is not `known`. A regressor's photo stays whole."""
-    has_points = (counted.folder / DETECTIONS).is_file()
     for row, key in enumerate(counted.image_keys):
         facts = counted.inspections[row].facts
         assert facts is not None
         if key in known or counted.inspections[row].area == NOWHERE:
             continue
         is_large = facts.width * facts.height > _TILES_WORTH_CUTTING * tile_px**2
-        if is_large and (has_points or facts.georeference):
+        if is_large and (counted.has_points or facts.georeference):
             yield from (Unit(key, tile) for tile in _surveyed_tiles(counted, row, tile_px))
         else:
             yield Unit(key, None)
@@ -97,10 +96,10 @@ def predict_units(
 
 def _read_points(counted: Counted) -> dict[str, Values] | None:
     """x, y and the number of the class, by image."""
-    if not (path := counted.folder / DETECTIONS).is_file():
+    if not counted.has_points:
         return None
     text = {"image": "category", "class": "category"}
-    with on_disk(path) as file:
+    with on_disk(counted.folder / DETECTIONS) as file:
         points = pd.read_csv(file, usecols=["x", "y", *text], dtype=text, keep_default_na=False)
     points["class"] = points["class"].cat.set_categories(counted.classes).cat.codes
     # One scene may have been counted under two masks that overlap.

@@ -17,7 +17,8 @@ from wildtally.storage.files import read_json, read_text
 from wildtally.storage.listing import forget, resolve
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.study.search import nested
-from wildtally.study.settings import Study, TaskName
+from wildtally.study.settings import Study
+from wildtally.study.tasks import TASK_RULES
 
 MAX_STUDY_BYTES = 1 << 20
 # Aliases of aliases multiply, so a few lines could stand for gigabytes.
@@ -91,8 +92,8 @@ def _study_file(path: str | AnyPath) -> AnyPath:
 def build_study(written: Mapping[str, Any]) -> Study:
     """Lay what the user wrote over the recipe, and check the result."""
     task, recipe = written.get("task"), written.get("recipe", Study.model_fields["recipe"].default)
-    if task not in get_args(TaskName):
-        raise WildtallyError(f"`task` must be {' or '.join(get_args(TaskName))}")
+    if task not in list(TASK_RULES):
+        raise WildtallyError(f"`task` must be {' or '.join(TASK_RULES)}")
     recipes = yaml.safe_load((files("wildtally.study") / f"recipes/{task}.yaml").read_bytes())
     if recipe not in list(recipes):
         raise WildtallyError(f"`recipe` must be {' or '.join(recipes)}")

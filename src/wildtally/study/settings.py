@@ -16,6 +16,7 @@ from pydantic import (
 
 from wildtally.study.base import Distance, Settings
 from wildtally.study.search import Search, on_or_off
+from wildtally.study.tasks import TASK_RULES, LossName, NetworkName, TaskName, TaskRules
 
 
 class LabelSource(Settings):
@@ -65,11 +66,6 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 DistanceText = Annotated[str, BeforeValidator(lambda text: str(Distance.parse(str(text))))]
 Pixels = Annotated[int, Field(ge=32, le=8192)]
-TaskName = Literal["regression", "detection"]
-NetworkName = Literal["summed_map", "pooled", "light_unet", "vgg_unet"]
-
-_NETWORKS = {"regression": ("summed_map", "pooled"), "detection": ("light_unet", "vgg_unet")}
-_LOSSES = {"regression": ("scaled_huber", "huber", "mse"), "detection": ("focal",)}
 
 
 class Splitting(Settings):
@@ -85,7 +81,7 @@ class Splitting(Settings):
 
 class Model(Settings):
     network: NetworkName
-    encoder: str = Field(description="A timm name: a ResNet, or a VGG for vgg_unet.")
+    encoder: str = Field(description="A timm name, such as resnet18.tv_in1k.")
     pretrained: bool = True
     input_size: tuple[Pixels, Pixels] | None = Field(
         None, description="Regression: the width and height that images are squeezed to."
@@ -132,7 +128,7 @@ class Training(Settings):
     weight_decay: NonNegativeFloat
     frozen_epochs: NonNegativeInt = Field(0, description="A first stage that trains the head.")
     frozen_learning_rate: PositiveFloat | Literal["find"] = "find"
-    loss: Literal["scaled_huber", "huber", "mse", "focal"]
+    loss: LossName
     correct_total: bool = Field(
         False, description="Regression: scale counts by a bias that validation shows clearly."
     )
@@ -206,19 +202,19 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _suits_the_task(self) -> Self:
-        if self.task == "detection" and not (self.labels and self.match_radius):
-            raise ValueError("detection needs `labels` and a `match_radius`, such as '20 px'")
-        if self.task == "regression" and self.split.blocks:
-            raise ValueError("`split.blocks` is for detection: a count belongs to a whole image")
-        for key, value, choices in [
-            ("model.network", self.model.network, _NETWORKS[self.task]),
-            ("training.loss", self.training.loss, _LOSSES[self.task]),
-        ]:
-            if value not in choices:
-                raise ValueError(f"for {self.task}, {key} must be {' or '.join(choices)}")
+        self.rules.check(
+            network=self.model.network,
+            loss=self.training.loss,
+            has_point_labels=bool(self.labels and self.match_radius),
+            splits_blocks=self.split.blocks,
+        )
         if self.search:
             self.search.check(self)
         return self
+
+    @property
+    def rules(self) -> TaskRules:
+        return TASK_RULES[self.task]
 
     def radius_px(self, resolution_m: float | None) -> float:
         """The match radius in an image's pixels; 0 if the study has none."""

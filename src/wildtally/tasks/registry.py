@@ -1,4 +1,4 @@
-"""The one place that knows which tasks there are."""
+"""The implementation of each task, by its name."""
 
 from wildtally.datasets.dataset import SplitData
 from wildtally.tasks.base import Task

@@ -12,7 +12,7 @@ from wildtally.errors import WildtallyError
 from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.inference.radiometry import Vectors
-from wildtally.models.bundle import Bundle, Card, DetectionCard, Provenance, RegressionCard
+from wildtally.models.bundle import Bundle, Card, Provenance
 from wildtally.progress import note, track
 from wildtally.storage.cache import kept
 from wildtally.storage.digests import digest_of
@@ -37,13 +37,7 @@ def for_fine_tuning(data: SplitData, card: Card) -> SplitData:
                 f"the study has the {what} {', '.join(wanted)} and the champion has "
                 f"{', '.join(found)}, so it cannot be fine-tuned: run `wildtally train`"
             )
-    model = {
-        "network": card.network,
-        "encoder": card.encoder,
-        "pretrained": False,
-        "input_size": card.input_size if isinstance(card, RegressionCard) else None,
-        "scale": card.scale if isinstance(card, DetectionCard) else None,
-    }
+    model = card.model_settings() | {"pretrained": False}
     training = {
         "frozen_epochs": 0,
         "epochs": study.refinement.epochs or study.training.epochs,
