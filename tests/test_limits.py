@@ -58,6 +58,12 @@ def one_tile(path):
     rasterio.open(path, "w", **side, **options).close()
 
 
+def header_alone(width, height, block):
+    sides = {"width": width, "height": height, "blockxsize": block[0], "blockysize": block[1]}
+    options = {"count": 3, "dtype": "uint8", "tiled": True, "sparse_ok": True, "compress": "lzw"}
+    return lambda path: rasterio.open(path, "w", **sides, **options).close()
+
+
 def endless_mosaic(path):
     source = f'<SourceFilename relativeToVRT="1">{path.name}</SourceFilename>'
     band = f'<VRTRasterBand dataType="Byte"><SimpleSource>{source}</SimpleSource></VRTRasterBand>'
@@ -84,6 +90,8 @@ CASES = {
     "nested.xml": (text(lambda: "<a>" * 1_000_000 + "</a>" * 1_000_000), "nested.xml"),
     "large.png": (photo, "300,000,000 pixels"),
     "tile.tif": (one_tile, "tile"),
+    "wide.tif": (header_alone(20_000_000, 64, (2**19, 64)), "1,000,000 along a side"),
+    "hollow.tif": (header_alone(900_000, 900_000, (8192, 8192)), "claims 900,000 × 900,000"),
     "endless.vrt": (endless_mosaic, "deep"),
 }
 

@@ -10,7 +10,7 @@ DATA_VERSION = 1
 FIT_VERSION = 1
 """From split data to a bundle: examples, network, training, threshold and drift profile."""
 
-COUNT_VERSION = 1
+COUNT_VERSION = 2
 """From a bundle and imagery to a count folder. Raising it has every archive counted again."""
 
 STATISTICS_VERSION = 1

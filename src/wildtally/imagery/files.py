@@ -14,14 +14,12 @@ from wildtally.imagery.bands import (
     band_order,
     name_bands,
 )
+from wildtally.imagery.formats import PHOTO_SUFFIXES, RASTER_SUFFIXES, why_unreadable
 from wildtally.imagery.geo import has_world_file
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.photo import Photo
 from wildtally.storage.listing import beside, find
 from wildtally.storage.paths import AnyPath, as_path
-
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
-RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
 
 
 def open_image(
@@ -71,6 +69,8 @@ def is_known_to_be_plain(path: str) -> bool:
 def _open_file(path: str, *, expected: Sequence[str]) -> tuple[Image, Sequence[Band]]:
     if not (file := find(path)):
         raise ImageError(f"{path} does not exist: correct the path, or put the file there")
+    if why := why_unreadable(file.suffix):
+        raise ImageError(f"{path} {why}")
     if file.suffix.lower() not in RASTER_SUFFIXES:
         photo = Photo(path)
         if not photo.is_deep_colour:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import os
 import re
 import threading
@@ -40,8 +41,13 @@ if "GDAL_CACHEMAX" not in os.environ:
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 _MAX_BLOCK_BYTES = 512 * 2**20
+_MAX_SIDE_PX = 1_000_000
+# No compression comes near this, so such a file is little but a header that claims a vast size.
+_MAX_PX_PER_BYTE, _HARMLESS_PX = 2**18, 2**28
+# A further page that is this much smaller than the first, and of its shape, is a preview of it.
+_PREVIEW_SHARE = 0.4
 # Left to guess, GDAL would also open files that describe web services.
-DRIVERS = ("GTiff", "JP2OpenJPEG", "PNG", "JPEG")
+DRIVERS = ("GTiff", "JP2OpenJPEG", "PNG", "JPEG", "NITF", "HFA")
 
 T = TypeVar("T")
 
@@ -73,15 +79,44 @@ class Source:
 
     def _open(self) -> Any:
         dataset = rasterio.io.DatasetReader(self._name, driver=self._drivers)
-        height, width = dataset.block_shapes[0]
-        if height * width * pixel_bytes(dataset) > _MAX_BLOCK_BYTES:
+        if why := _why_refused(dataset, self._path):
             dataset.close()
-            raise ImageError(
-                f"{self._path} is stored in blocks of {width} × {height} pixels, above the limit "
-                f"of {_MAX_BLOCK_BYTES >> 20} MB each: convert it with "
-                "`gdal_translate -co TILED=YES`"
-            )
+            raise ImageError(f"{self._path} {why}")
         return dataset
+
+
+def _why_refused(dataset: Any, path: AnyPath) -> str:
+    height, width = dataset.block_shapes[0]
+    if height * width * pixel_bytes(dataset) > _MAX_BLOCK_BYTES:
+        return (
+            f"is stored in blocks of {width} × {height} pixels, above the limit of "
+            f"{_MAX_BLOCK_BYTES >> 20} MB each: convert it with `gdal_translate -co TILED=YES`"
+        )
+    size, pixels = f"{dataset.width:,} × {dataset.height:,}", dataset.width * dataset.height
+    if max(dataset.shape) > _MAX_SIDE_PX:
+        return (
+            f"is {size} pixels, above the limit of {_MAX_SIDE_PX:,} along a side: if it is not "
+            "damaged, cut it up with `gdal_retile`"
+        )
+    is_large = pixels > _HARMLESS_PX and not is_mosaic(path)
+    if is_large and pixels > _MAX_PX_PER_BYTE * (size_bytes := path.stat().st_size):
+        return f"claims {size} pixels in {size_bytes:,} bytes: replace it with a sound copy"
+    if pages := _further_pages(dataset):
+        return f"holds {pages + 1} pages: save each as a file of its own"
+    return ""
+
+
+def _further_pages(dataset: Any) -> int:
+    """GDAL shows only the first of a TIFF's pages, or of a NITF's images, and lists them all."""
+    listed = [text for key, text in dataset.tags(ns="SUBDATASETS").items() if key.endswith("DESC")]
+    return sum(not _is_preview(text, dataset) for text in listed[1:])
+
+
+def _is_preview(description: str, dataset: Any) -> bool:
+    if not (size := re.search(r"(\d+)P x (\d+)L", description)):
+        return False
+    across, down = int(size[1]) / dataset.width, int(size[2]) / dataset.height
+    return bool(across < _PREVIEW_SHARE and math.isclose(across, down, rel_tol=0.15))
 
 
 def pixel_bytes(dataset: Any) -> int:

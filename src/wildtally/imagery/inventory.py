@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wildtally.imagery.files import PHOTO_SUFFIXES, RASTER_SUFFIXES
+from wildtally.imagery.formats import PHOTO_SUFFIXES, RASTER_SUFFIXES
 from wildtally.storage.listing import expand, objects_under
 from wildtally.storage.paths import AnyPath, S3Path, as_path
 

@@ -1,5 +1,6 @@
 """JPEG, PNG and the like. They cannot be read by window, so they are decoded whole, once."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import simplejpeg
+from numpy.typing import NDArray
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Exif
+from PIL.features import check
 from PIL.Image import Transpose
 from PIL.ImageFile import ImageFile
 
@@ -22,7 +27,11 @@ MAX_PHOTO_PIXELS = 300_000_000
 PIL.Image.MAX_IMAGE_PIXELS = None
 
 _MAX_RESIZED_AT_ONCE = 32_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TGA", *["AVIF"] * bool(check("avif")))
+_JPEG, _LOSSLESS = ("JPEG", "MPO"), ("PNG", "BMP", "PPM", "TGA")
+# What libjpeg says when it has run out of a picture's data, or has some left over.
+_DAMAGE = re.compile(r"(?i)premature end|bad \w+ code|instead of RST|(\d+) extraneous.*0xd[0-79]")
+_SPARE_BYTES = 16
 _GREY_MODES = ("1", "L", "LA", "I;16")
 _UPRIGHT = {
     2: Transpose.FLIP_LEFT_RIGHT,
@@ -39,14 +48,16 @@ _SIDEWAYS = (5, 6, 7, 8)
 class Photo(Image):
     """A photo as a viewer shows it: upright, in colour or grey, with transparency as nodata."""
 
-    def __init__(self, path: str, *, size: tuple[int, int] | None = None) -> None:
-        self._path = path
+    def __init__(
+        self, path: str, *, size: tuple[int, int] | None = None, as_stored: bool = False
+    ) -> None:
+        self._path, self._as_stored = path, as_stored
         # Not a cached_property: before Python 3.12, that lets only one photo decode at a time.
         self._pixels: Pixels | None = None
         self._lock = threading.Lock()
         with _opened(path) as picture:
-            # The base class reads the header only, where PNG's own method decodes every pixel.
-            orientation = PIL.Image.Image.getexif(picture).get(Exif.Orientation, 1)
+            _require_one_frame(picture, path)
+            orientation = 1 if as_stored else _exif(picture).get(Exif.Orientation, 1)
             width, height = picture.size
             mode, self._has_alpha = picture.mode, picture.has_transparency_data
             layout = str(picture.tile[0].args) if picture.tile else ""
@@ -69,7 +80,7 @@ class Photo(Image):
         unchanged = (width, height) == (self.facts.width, self.facts.height)
         if unchanged or self._has_alpha or width * height > _MAX_RESIZED_AT_ONCE:
             return super().resized(width, height)
-        return Photo(self._path, size=(width, height))
+        return Photo(self._path, size=(width, height), as_stored=self._as_stored)
 
     def close(self) -> None:
         self._pixels = None
@@ -85,7 +96,10 @@ class Photo(Image):
         size = self._turned((self.facts.width, self.facts.height))
         with _opened(self._path) as stored:
             reduced = stored.draft(None, size) if self._is_resized else None
-            picture = self._plain(stored)
+            decoded = _decode_jpeg(stored) if stored.format in _JPEG else None
+            if decoded is not None and not self._is_resized and self._orientation == 1:
+                return Pixels(decoded)
+            picture = self._plain(stored if decoded is None else _as_picture(decoded))
             if self._is_resized:
                 box = reduced[1] if reduced else None
                 picture = picture.resize(size, PIL.Image.Resampling.BILINEAR, box)
@@ -102,6 +116,55 @@ class Photo(Image):
 
     def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
         return (size[1], size[0]) if self._orientation in _SIDEWAYS else size
+
+
+def read_origin(path: str) -> tuple[object, str]:
+    """How a photo is compressed, if that can be told, and when it was taken, if it says."""
+    with _opened(path) as picture:
+        tags = _exif(picture).get_ifd(IFD.Exif)
+        parts = (tags.get(tag, "") for tag in (Exif.DateTimeOriginal, Exif.SubsecTimeOriginal))
+        encoding = getattr(picture, "quantization", picture.format in _LOSSLESS)
+        return encoding and (encoding, picture.mode), re.sub(r"\D", "", "".join(map(str, parts)))
+
+
+def _exif(picture: ImageFile) -> PIL.Image.Exif:
+    # The base class reads the header only, where PNG's own method decodes every pixel.
+    return PIL.Image.Image.getexif(picture)
+
+
+def _require_one_frame(picture: ImageFile, path: str) -> None:
+    """A JPEG's further frames are a preview, a depth map or the other eye's view of the first."""
+    if picture.format not in _JPEG and getattr(picture, "is_animated", False):
+        raise ImageError(f"{path} holds several frames: save each as a file of its own")
+
+
+def _decode_jpeg(stored: ImageFile) -> NDArray[np.uint8] | None:
+    """Pillow paints over damage without a word. None for the odd JPEG that is left to it."""
+    content = Path(str(stored.filename)).read_bytes()
+    try:
+        values: NDArray[np.uint8] = simplejpeg.decode_jpeg(
+            content,
+            colorspace={"L": "GRAY"}.get(stored.mode, stored.mode),
+            min_width=stored.width,
+            min_height=stored.height,
+        )
+    except ValueError as error:
+        if _is_damage(str(error), content):
+            raise
+        return None
+    return values if stored.mode != "CMYK" and values.shape[1::-1] == stored.size else None
+
+
+def _is_damage(complaint: str, content: bytes) -> bool:
+    if not (found := _DAMAGE.search(complaint)) or not found[1]:
+        return bool(found)
+    # Some cameras pad their data with a few bytes, or with zeros up to a round size.
+    spare = int(found[1])
+    return spare > _SPARE_BYTES and bytes(spare) + b"\xff\xd9" not in content
+
+
+def _as_picture(values: NDArray[np.uint8]) -> PIL.Image.Image:
+    return PIL.Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from wildtally.imagery.gdal import open_source, widest_part_block
 from wildtally.imagery.geo import Georeference, Window, georeference, world_file_georeference
 from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels
 from wildtally.storage.paths import as_path
+from wildtally.storage.threads import stop_if_abandoned
 
 _SAMPLES_ACROSS = 4
 _SAMPLE_PX = 64
@@ -189,6 +190,7 @@ class Raster(Image):
         self.facts = ImageFacts(dataset.width, dataset.height, names, dtype, _place(dataset, path))
 
     def _read_inside(self, window: Window) -> Pixels:
+        stop_if_abandoned()
         planes, valid = self._source.use(lambda dataset: self._planes(dataset, window))
         if self._palette is not None:
             return Pixels.masked(self._palette.take(planes[0], axis=0, mode="clip"), valid)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.sketch import Sketch
 from wildtally.inference.drift import judge_image
 from wildtally.inference.peaks import Detections
 from wildtally.inference.radiometry import Region
@@ -53,6 +54,8 @@ class Tally:
     """Those that could be compared with the training imagery."""
     region_counts: Mapping[Window, float] = field(default_factory=dict, repr=False)
     """A regressor's, which has no points to tell them by."""
+    sketch: Sketch | None = field(default=None, repr=False)
+    """Of the pixels that were read, by which a copy is found without reading them again."""
 
     @property
     def count(self) -> float:

@@ -132,4 +132,12 @@ class DetectionCounter(Counter):
             return Failure(target, str(error))
         kept = scan.detections.classes[scan.detections.scores >= card.threshold]
         counts = np.bincount(kept, minlength=len(card.classes)).astype(np.float64)
-        return Tally(target, facts, counts, scan.surveyed_px, scan.detections, regions=scan.regions)
+        return Tally(
+            target,
+            facts,
+            counts,
+            scan.surveyed_px,
+            scan.detections,
+            regions=scan.regions,
+            sketch=scan.sketch,
+        )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, Pixels
+from wildtally.imagery.sketch import Sketch, sketch_part
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
 from wildtally.inference.runtimes import Array, Runtime
@@ -40,6 +41,7 @@ class _Squeezed:
     facts: ImageFacts
     inputs: Array
     valid_share: float
+    sketch: Sketch
 
 
 class RegressionCounter(Counter):
@@ -78,7 +80,10 @@ class RegressionCounter(Counter):
                 pixels = read_within(view, view.facts.extent, area, facts)
         except ImageError as error:
             return Failure(target, str(error))
-        return _Squeezed(target, facts, card.scaling.apply(pixels), pixels.valid_mask.mean())
+        sketch = sketch_part(pixels.values, view.facts.extent, view.facts)
+        return _Squeezed(
+            target, facts, card.scaling.apply(pixels), pixels.valid_mask.mean(), sketch
+        )
 
     def _tally(self, item: _Squeezed, counts: Array, heat: Array, embeddings: Array) -> Tally:
         facts, warning = item.facts, ""
@@ -96,6 +101,7 @@ class RegressionCounter(Counter):
             warning=warning,
             regions=whole_region(facts.extent, item.inputs, embeddings, self._appraise),
             region_counts={facts.extent: float(by_class.sum())},
+            sketch=item.sketch,
         )
 
     def _count_in_pieces(self, target: Target, image: Image, area: Any) -> Tally:
@@ -111,11 +117,12 @@ class RegressionCounter(Counter):
         columns, rows = (math.ceil(a / b) for a, b in zip(size, card.input_size, strict=True))
         counts, heat = np.zeros(len(card.classes)), np.zeros((rows, columns), np.float32)
         scales = size[0] / facts.width, size[1] / facts.height
-        valid_px, regions, region_counts = 0, [], {}
+        valid_px, regions, region_counts, sketches = 0, [], {}, []
         for row, column in np.ndindex(rows, columns):
             width, height = card.input_size
             piece = Window(column * width, row * height, width, height)
             pixels = read_within(view, piece, area, facts)
+            sketches.append(sketch_part(pixels.values, piece, view.facts))
             if in_piece := int(pixels.valid_mask.sum()):
                 inputs = card.scaling.apply(pixels)
                 outputs = self._runtime(inputs[None])
@@ -137,6 +144,7 @@ class RegressionCounter(Counter):
             heat=heat,
             regions=regions,
             region_counts=region_counts,
+            sketch=np.sum(sketches, axis=0),
         )
 
     def _rescaling(self, facts: ImageFacts) -> float:

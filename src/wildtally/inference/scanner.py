@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wildtally.imagery.bands import WATER_REACH_PX, is_water
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, Scaling
+from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
 from wildtally.inference.radiometry import Appraisal, Region, RegionGrid, describe_cells
 from wildtally.progress import track
@@ -88,6 +89,7 @@ class Scan:
     detections: Detections
     surveyed_px: float
     regions: Sequence[Region]
+    sketch: Sketch
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class _Patch:
     surveyed: NDArray[np.bool_]
     window: Window
     inputs: Map | None = None
+    sketch: Sketch | None = None
 
 
 @dataclass(frozen=True)
@@ -158,17 +161,22 @@ class Scanner:
             map(answer, cores) if len(cores) < 2 else map_ahead(answer, cores, threads=self.threads)
         )
         many = len(cores) >= _WINDOWS_WORTH_REPORTING
-        found, surveyed_px = [], 0.0
+        found, surveyed_px, sketch = [], 0.0, BLANK.copy()
         for one in track(answers, "Scanning", total=len(cores)) if many else answers:
             found.append(one.detections)
             surveyed_px += one.surveyed_px
+            if one.patch.sketch is not None:
+                sketch += one.patch.sketch
             if grid and one.descriptions is not None:
                 grid.add(one.patch.core, one.patch.surveyed, one.patch.window, one.descriptions)
             if on_map and one.probabilities is not None:
                 on_map(self.tiling.cells(one.patch.core), one.probabilities)
         detections = Detections.joined(found)
         return Scan(
-            detections[np.lexsort(detections.xy.T)], surveyed_px, grid.finish() if grid else ()
+            detections[np.lexsort(detections.xy.T)],
+            surveyed_px,
+            grid.finish() if grid else (),
+            sketch,
         )
 
     def _load(self, image: Image, core: Window, area: Any, scales: tuple[float, float]) -> _Patch:
@@ -193,7 +201,8 @@ class Scanner:
             water = is_water(unpadded, image.facts.bands, threshold=self.water_threshold)
             surveyed &= ~water[core.within(window)]
         inputs = self.scaling.apply(pixels) if surveyed.any() else None
-        return _Patch(core, surveyed, window, inputs)
+        sketch = sketch_part(pixels.values[core.within(window)], core, image.facts)
+        return _Patch(core, surveyed, window, inputs, sketch)
 
     def _answer(
         self,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from wildtally.counting.folder import Counted, open_counted
-from wildtally.imagery.files import PHOTO_SUFFIXES
+from wildtally.imagery.formats import BROWSER_SUFFIXES
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Pixels
 from wildtally.imagery.masks import area_mask
@@ -48,7 +48,7 @@ class Cut:
     @property
     def is_copy(self) -> bool:
         facts = self.counted.inspections[self.row].facts
-        is_photo = self.source.suffix.lower() in PHOTO_SUFFIXES
+        is_photo = self.source.suffix.lower() in BROWSER_SUFFIXES
         return self.is_whole_image and is_photo and facts is not None and facts.dtype == "uint8"
 
     @property

@@ -22,7 +22,8 @@ from PIL import Image
 from wildtally.datasets.recounts import Point, Recount, read_recounts
 from wildtally.datasets.validation import MAX_COUNT
 from wildtally.errors import WildtallyError
-from wildtally.imagery.files import PHOTO_SUFFIXES, open_image
+from wildtally.imagery.files import open_image
+from wildtally.imagery.formats import BROWSER_SUFFIXES
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.preview import to_rgb
 from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
@@ -70,7 +71,7 @@ def write_sheet(
 
 
 def _is_plain_photo(row: dict[str, Any]) -> bool:
-    is_photo = row["image"].lower().endswith(PHOTO_SUFFIXES)
+    is_photo = row["image"].lower().endswith(BROWSER_SUFFIXES)
     return is_photo and row["dtype"] == "uint8" and not (row["area"] or row["pan"])
 
 

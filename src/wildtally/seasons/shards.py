@@ -12,7 +12,7 @@ from wildtally.counting.count import count_images, target_of
 from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
 from wildtally.counting.folder import SUMMARY
 from wildtally.counting.moves import copy_count
-from wildtally.imagery.files import PHOTO_SUFFIXES, RASTER_SUFFIXES
+from wildtally.imagery.formats import IMAGE_SUFFIXES
 from wildtally.inference.counter import Tally, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
@@ -44,9 +44,7 @@ def plan_season(
     """Fill `folder` with all that the shards need: the plan, the model and the image tables."""
     made_at, model = time.time(), FixedModel.of(bundle, model_uri)
     copytree(bundle.folder, folder / MODEL)
-    uploads = Uploads(
-        quiet_minutes=study.season.quiet_minutes, suffixes=PHOTO_SUFFIXES + RASTER_SUFFIXES
-    )
+    uploads = Uploads(quiet_minutes=study.season.quiet_minutes, suffixes=IMAGE_SUFFIXES)
     store.read_summaries(model)
     surveys, sizes = [], {}
     with DigestMemo() as memo:

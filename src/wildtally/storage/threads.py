@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import LifoQueue
 from typing import Generic, Self, TypeVar
@@ -18,6 +18,7 @@ SIDE_BY_SIDE_VARIABLE = "WILDTALLY_SIDE_BY_SIDE"
 
 T = TypeVar("T")
 R = TypeVar("R")
+_thread = threading.local()
 
 
 def thread_budget() -> int:
@@ -32,6 +33,12 @@ def share_cores(width: int) -> None:
     os.environ[THREADS_VARIABLE] = str(max(1, thread_budget() // sharing))
 
 
+def stop_if_abandoned() -> None:
+    """For long work under `map_ahead`. Python waits for such threads even after Ctrl-C."""
+    if any(ended.is_set() for ended in getattr(_thread, "ends", ())):
+        raise CancelledError
+
+
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], *, ahead: int = 0, threads: int = 0
 ) -> Iterator[R]:
@@ -41,15 +48,21 @@ def map_ahead(
     """
     threads = threads or min(thread_budget(), 16)
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    ended = threading.Event()
+    # The work of a pool within a pool is wanted only while that of the outer one is.
+    ends = (*getattr(_thread, "ends", ()), ended)
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "ends", ends))
     try:
         for item in items:
+            stop_if_abandoned()
             pending.append(pool.submit(function, item))
             if len(pending) > max(ahead, 2 * threads):
                 yield pending.popleft().result()
         while pending:
+            stop_if_abandoned()
             yield pending.popleft().result()
     finally:
+        ended.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

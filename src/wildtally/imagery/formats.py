@@ -1,0 +1,67 @@
+"""What a file's name says that it holds, and what to do with imagery that we cannot read."""
+
+BROWSER_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+"""Photos that people's own tools show as they are."""
+PHOTO_SUFFIXES = (
+    *BROWSER_SUFFIXES,
+    *(".jfif", ".jfi", ".jif", ".jpe", ".mpo", ".apng", ".avif", ".gif", ".dib", ".tga"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+RASTER_SUFFIXES = (
+    *(".tif", ".tiff", ".gtif", ".gtiff", ".geotiff", ".btf", ".tf8", ".cog", ".vrt"),
+    *(".jp2", ".j2k", ".j2c", ".jpx", ".jpf", ".ntf", ".nitf", ".nsf", ".img"),
+)
+IMAGE_SUFFIXES = PHOTO_SUFFIXES + RASTER_SUFFIXES
+
+_SAVE = "save it beside itself as JPEG or TIFF, under the same name"
+_TRANSLATE = "convert it to a GeoTIFF of the same name beside it, with QGIS or `gdal_translate`"
+_UNREADABLE = {
+    f".{suffix}": (kind, cure)
+    for suffixes, kind, cure in [
+        ("heic heics heif hif", "a HEIF photo", _SAVE),
+        (
+            "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf pef raf raw "
+            "rw2 rwl sr2 srf srw x3f",
+            "a camera's raw file",
+            _SAVE,
+        ),
+        ("jxl jxr wdp psd psb xcf exr pcx qoi", "a picture in a rare format", _SAVE),
+        ("czi lif lsm nd2 ndpi oib oir svs vsi zvi", "a microscope's own file", _SAVE),
+        ("ecw sid bil bip bsq ers kea mbtiles pix", "a raster in a GIS's own format", _TRANSLATE),
+    ]
+    for suffix in suffixes.split()
+}
+
+NOT_AN_IMAGE = "not an image"
+ARCHIVE = "an archive, which is not unpacked"
+_OTHER = {
+    f".{suffix}": kind
+    for suffixes, kind in [
+        ("avi insv lrf lrv m4v mkv mov mp4 mpeg mpg mts webm wmv", "a video"),
+        ("7z bz2 gz rar tar tgz xz zip zst", ARCHIVE),
+        # The first few are pictures themselves: overviews, masks and thumbnails.
+        (
+            "ovr msk aux rrd thm scr thumb aae cpg dbf hdr imd j2w jgw jpgw pgw pngw prj qix rpb "
+            "sbn sbx shx tab tfw tifw til wld xmp",
+            "a sidecar of another file",
+        ),
+        (
+            "csv db doc docx geojson gpkg gpx htm html ini json kml kmz log md ods pdf pnt py qgz "
+            "qml r shp srt tsv txt xls xlsx xml yaml yml",
+            NOT_AN_IMAGE,
+        ),
+    ]
+    for suffix in suffixes.split()
+}
+
+
+def why_unreadable(suffix: str) -> str:
+    """What follows a file's name in a message. Blank unless it is imagery that we cannot read."""
+    if found := _UNREADABLE.get(suffix.lower()):
+        return "is {}, which cannot be read: {}".format(*found)
+    return ""
+
+
+def other_kind(suffix: str) -> str:
+    """What a file is that is known to be no survey image. Blank if its name does not tell."""
+    return _OTHER.get(suffix.lower(), "")
