@@ -1,8 +1,7 @@
 """Giving every image or block a split, and keeping the splits that were given before.
 
-Cutting a few large scenes into blocks on the map, with a gap between different splits.
-
-The grid is fixed to the ground, in the scene's UTM zone, so a place keeps its block every season.
+A few large scenes are cut into blocks on the map, with a gap between different splits. The grid is
+fixed to the ground, in the scene's UTM zone, so a place keeps its block every season.
 """
 
 import math

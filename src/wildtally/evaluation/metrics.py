@@ -1,11 +1,7 @@
 """How far counts are from true ones, and how well detections find the true points.
 
-How far predicted counts are from true ones.
-
-Every metric is a function of a few sums over images, so one formula serves both the figure and
-its thousands of bootstrap resamples.
-
-How well detections find the true points, and where to cut their scores.
+Every count metric is a function of a few sums over images, so one formula serves both the figure
+and its thousands of bootstrap resamples.
 
 `hits` says of each detection whether it was matched, as `labels.matching.hits_by_score` gives it.
 A detection is kept when its score is at least the threshold.

@@ -1,9 +1,8 @@
 """A bundle's int8 graph: each layer's range is calibrated on imagery, then quantised.
 
-A graph whose convolutions compute in 8-bit integers, in ONNX's quantise-dequantise form.
-
-A quantised convolution is only fast if what it reads is already 8-bit. So a tensor is rounded
-where it is made, and stays so through pooling, enlarging and residual sums.
+The graph is in ONNX's quantise-dequantise form. A quantised convolution is only fast if what it
+reads is already 8-bit. So a tensor is rounded where it is made, and stays so through pooling,
+enlarging and residual sums.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

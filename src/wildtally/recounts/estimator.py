@@ -1,11 +1,8 @@
 """An audit's statistics: the sample, the corrected total, its interval, and availability.
 
-Which units to recount: priority sampling (Duffield, Lund and Thorup 2007).
-
-Each unit keeps one random number for good. So a sample of any size holds all the smaller ones,
-and an audit can be extended without wasting a recount.
-
-How far an estimated total may be from the truth.
+Units are drawn by priority sampling (Duffield, Lund and Thorup 2007). Each keeps one random number
+for good. So a sample of any size holds all the smaller ones, and an audit can be extended without
+wasting a recount.
 
 A t interval fails where a few large errors make up much of the total, because the samples that
 miss them are both wrong and sure. So, as in Fay and Feuer's (1997) gamma interval for weighted

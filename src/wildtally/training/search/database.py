@@ -1,7 +1,7 @@
 """Where trials are kept: SQLite in the workspace, or PostgreSQL for several machines.
 
-Where trials are kept. A database gives locks that end with their holder, which is how a dead
-worker is told from a slow one.
+A database gives locks that end with their holder, which is how a dead worker
+is told from a slow one.
 """
 
 import os

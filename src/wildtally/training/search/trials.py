@@ -1,7 +1,6 @@
 """A search's trials: what is known of them, which are pruned, and which comes next.
 
-Successive halving: only the better half go on, at 20% of training and again at 40%.
-
+Pruning is by successive halving: only the better half go on, at 20% of training and again at 40%.
 Any earlier, the learning rate is still warming up and good trials cannot be told apart.
 """
 
