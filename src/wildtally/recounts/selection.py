@@ -158,7 +158,7 @@ def most_wrong(rows: pd.DataFrame) -> dict[Purpose, pd.DataFrame]:
     }
 
 
-def requests(rows: pd.DataFrame, purpose: Purpose) -> list[Request]:
+def as_requests(rows: pd.DataFrame, purpose: Purpose) -> list[Request]:
     return [
         Request(
             picture=row["picture"],
@@ -299,7 +299,7 @@ class Drawing:
 def _draw(
     kind: Kind, queues: Mapping[Purpose, pd.DataFrame], each: int, model_uri: str = ""
 ) -> list[Draw]:
-    lines = [requests(rows[: each + _MOST_RESERVES], purpose) for purpose, rows in queues.items()]
+    lines = [as_requests(rows[: each + _MOST_RESERVES], why) for why, rows in queues.items()]
     requests = [request for line in lines for request in line[:each]]
     reserves = [request for line in lines for request in line[each:]]
     draw = Draw(kind=kind, requests=requests, reserves=reserves, model_uri=model_uri)
