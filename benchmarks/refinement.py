@@ -63,7 +63,7 @@ def compare(images, folder, seed, settings):
     hardest = drawing.hardest(first, "")[0].requests
     anyhow = selection.shuffled(drawing.candidates("val", "test"), drawing.pool.study)
     truth = images.set_index("image")["count"]
-    at_random = selection.requests(anyhow[: len(hardest)], "start")
+    at_random = selection.as_requests(anyhow[: len(hardest)], "start")
     # More epochs help by themselves, so one arm is fine-tuned with no recounts at all.
     arms = {"no recounts": [], "random": at_random, "refine": hardest}
     for arm, requests in arms.items():
