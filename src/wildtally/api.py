@@ -17,6 +17,7 @@ from wildtally.kubeflow.local import CrashError, run_locally
 from wildtally.kubeflow.pipelines import read_results
 from wildtally.progress import Event, listening
 from wildtally.storage.files import read_json
+from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.workspace import METRICS, REPORT, VALIDATION_REPORT, results_of
 from wildtally.study.loading import load_study
@@ -123,6 +124,7 @@ def season(
         return {**metrics, "report": str(folder / REPORT)}
 
 
+@snapshot()
 def validate(
     study: str | AnyPath, *, out: str | AnyPath | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.s3_inputs.outside import Outside
-from wildtally.storage import listing, prefetch, transfers
+from wildtally.storage import prefetch, transfers
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,6 @@ def mirror(s3, tmp_path):
 
     def upload(folder=tmp_path):
         transfers.upload(folder, s3)
-        listing.forget()
 
     return upload
 

@@ -79,13 +79,25 @@ def test_a_folder_of_several_pages_costs_a_few_listings(s3, request):
     proxy = request.getfixturevalue("s3_proxy")
     assert list_images(f"{s3}/photos")["image"].tolist() == list(map(str, files))
 
-    listing.forget()
     proxy.requests.clear()
-    assert [file.name for file in listing.with_sidecars(files[-1])] == ["1099.jpg", "1099.jgw"]
-    assert len(proxy.requests) == 2
-    assert all(map(listing.is_file, files))
-    assert not listing.is_file(s3 / "photos/1100.jpg")
-    assert len(proxy.requests) == 3
+    with listing.snapshot():
+        sidecars = listing.with_sidecars(files[-1])
+        assert [file.name for file in sidecars] == ["1099.jpg", "1099.jgw"]
+        assert len(proxy.requests) == 2
+        assert all(map(listing.is_file, files))
+        assert not listing.is_file(s3 / "photos/1100.jpg")
+        assert len(proxy.requests) == 3
+
+
+def test_a_path_in_s3_globs_as_one_on_a_disk_does(s3, s3_proxy, tmp_path, mirror):
+    for name in NAMES:
+        write_text(tmp_path / name, "x")
+    mirror()
+    for pattern in ("*", "a*", "*/*", "**/*.jpg", "a/**/er", "[!.]*/deep/*", "a*/*/*/2.jpg"):
+        s3_proxy.requests.clear()
+        here, there = (sorted(path_in(it, p) for p in it.glob(pattern)) for it in (tmp_path, s3))
+        assert here == there != [], pattern
+    assert len(s3_proxy.requests) == 1
 
 
 def test_equal_content_has_one_digest_on_a_disk_and_in_s3(s3, tmp_path, mirror, monkeypatch):
@@ -112,6 +124,7 @@ def test_machines_share_a_digest_until_its_etag_changes(s3, tmp_path, monkeypatc
     assert on_a_new_machine("4") == "4"
 
 
+@listing.snapshot()
 def test_copies_are_dropped_past_their_cap_but_not_while_in_use(s3, s3_proxy, monkeypatch):
     monkeypatch.setattr(prefetch, "MAX_KEPT_BYTES", 250_000)
     for name in "abcde":

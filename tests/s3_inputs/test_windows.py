@@ -14,6 +14,7 @@ from wildtally.errors import ImageError, StoreError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
+from wildtally.storage.listing import snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 WORLD = "0.5\n0\n0\n-0.5\n500000.25\n3999999.75\n"
@@ -53,6 +54,7 @@ def assert_same(there, here):
     np.testing.assert_array_equal(pixels.valid_mask, own_pixels.valid_mask)
 
 
+@snapshot()
 def test_small_images_take_one_request_for_each_file(s3, s3_proxy, tmp_path, scenes):
     s3_proxy.requests.clear()
     for name in scenes[:-1]:
@@ -61,6 +63,7 @@ def test_small_images_take_one_request_for_each_file(s3, s3_proxy, tmp_path, sce
     assert (len(listed(s3_proxy)), asked(s3_proxy, "HEAD")) == (1, [])
 
 
+@snapshot()
 def test_windows_match_the_disk_without_listings_or_guesses(
     s3, gdal_proxy, tmp_path, scenes, by_window
 ):

@@ -39,6 +39,7 @@ from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note, track
 from wildtally.storage.files import write_json
+from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path, in_s3
 from wildtally.storage.tables import write_table
 from wildtally.storage.transfers import on_disk
@@ -83,6 +84,7 @@ def open_model(model: str | AnyPath) -> Iterator[tuple[Bundle, str]]:
 _CARRIED = (*PLACE_COLUMNS, "pan", "mask")
 
 
+@snapshot()
 def count(
     model: str | AnyPath,
     inputs: str | AnyPath | Sequence[str | AnyPath],

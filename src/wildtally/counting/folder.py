@@ -20,7 +20,6 @@ from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFiles
 from wildtally.labels.marks import places_in
 from wildtally.models.bundle import Bundle
-from wildtally.storage import listing
 from wildtally.storage.digests import digest_of, file_digest
 from wildtally.storage.files import drafting, move_into, read_json, remove, write_json
 from wildtally.storage.formats import require_known
@@ -142,7 +141,6 @@ class Counted:
 
     @classmethod
     def load(cls, folder: AnyPath) -> Self:
-        listing.forget()
         require_count(folder)
         path = folder / COUNTS
         model = ModelRecord.load(folder)

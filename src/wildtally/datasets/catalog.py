@@ -9,7 +9,7 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.inventory import find_images
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.progress import note
-from wildtally.storage.listing import forget, resolve
+from wildtally.storage.listing import resolve, snapshot
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.results import without_ours
 from wildtally.storage.tables import (
@@ -39,22 +39,22 @@ _VERIFIED = {
 }
 
 
+@snapshot()
 def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
     """A row for each image, with absolute paths, and `origin` to say where it was named."""
     if unknown := set(columns or {}) - set(COLUMNS):
         raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(COLUMNS)}")
     if not is_table(source):
         return list_files([source])
-    forget()
     table = _read_image_table(as_path(source), columns or {})
     if table.rows.empty:
         raise WildtallyError(f"there are no images in {source}")
     return _tidied(table).assign(origin=[f"{table.path}, row {row}" for row in table.rows.index])
 
 
+@snapshot()
 def list_files(sources: Sequence[str]) -> pd.DataFrame:
     """The same for files, folders and globs, of which a shell may hand over thousands."""
-    forget()
     found = []
     for source in sources:
         if not (images := without_ours(find_images(source))):

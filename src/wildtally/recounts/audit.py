@@ -26,6 +26,7 @@ from wildtally.recounts.units import (
     list_units,
     predict_units,
 )
+from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.results import results_lease
 
@@ -33,6 +34,7 @@ CUT_OUTS = Path(AUDIT, "cut-outs")
 _LEAST_TILE_PX = 64
 
 
+@snapshot()
 def audit_plan(
     folder: str | AnyPath, *, n: int, seed: int | None = None, tile_px: int | None = None
 ) -> dict[str, Any]:
@@ -177,6 +179,7 @@ class UnfinishedAuditError(WildtallyError):
     """These images have no audit yet, or it lacks recounts."""
 
 
+@snapshot()
 def audit_estimate(
     folder: str | AnyPath,
     *,

@@ -24,8 +24,8 @@ from wildtally.storage import listing, paths
 from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.files import drafting, move_into, read_json, write_json
 from wildtally.storage.leases import shared_lease
-from wildtally.storage.listing import Uploads
 from wildtally.storage.paths import AnyPath
+from wildtally.storage.uploads import Uploads
 from wildtally.study.settings import Study
 
 MODEL = "model"
@@ -139,8 +139,8 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
         with (
             concerning(str(survey.place)),
             shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
+            listing.snapshot(),
         ):
-            listing.forget()
             store = SeasonStore(root, only=survey.place)
             earlier = store.counts(survey, plan.model)
             if earlier and not _would_gain(images, bundle, store.summary(earlier)["failures"]):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import track
-from wildtally.storage import listing
 from wildtally.storage.digests import DIGEST_PATTERN, DigestMemo, digest_of, file_digest
 from wildtally.storage.paths import S3Path
 from wildtally.storage.s3 import CONCURRENCY
@@ -47,9 +46,7 @@ class Copies:
     def send(self, what: str) -> int:
         """Returns how many files the store did not have yet."""
         sending = map_ahead(self._send, self._sources, threads=CONCURRENCY)
-        sent = sum(track(sending, f"Uploading {what}", total=len(self._sources)))
-        listing.forget()
-        return sent
+        return sum(track(sending, f"Uploading {what}", total=len(self._sources)))
 
     def _send(self, target: S3Path) -> bool:
         if target.is_file():

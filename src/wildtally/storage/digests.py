@@ -8,7 +8,7 @@ import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Self
 
 from wildtally.errors import StoreError
@@ -85,7 +85,8 @@ class DigestMemo:
     """Remembers a digest while its files keep their size and time, or their ETag. Thread-safe."""
 
     def __enter__(self) -> Self:
-        listing.forget()
+        self._held = ExitStack()
+        self._held.enter_context(listing.snapshot())
         file = workspace("cache") / "digests.db"
         self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
@@ -126,7 +127,7 @@ class DigestMemo:
         return digest if known_stamp == stamp else ""
 
     def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
-        with self._lock, closing(self._database), self._database:
+        with self._held, self._lock, closing(self._database), self._database:
             self._database.executemany("REPLACE INTO digests VALUES (?, ?, ?)", self._new)
         if self._shared and not isinstance(error, StoreError | KeyboardInterrupt):
             self._shared.save()

@@ -1,41 +1,30 @@
-"""Which files there are, on a disk or in S3: listings, globs, and uploads still under way.
+"""Which files there are, on a disk or in S3, and paths and globs as people type them.
 
-Which files there are. In S3, one listing of a folder answers for all of its files.
-
-Listings are kept until `forget`, which each piece of work calls as it begins.
+Within a `snapshot`, one listing of a folder in S3 answers for all of its files. Outside one,
+nothing is remembered and each question is a request.
 """
 
 import functools
 import glob
-import math
 import os
 import re
 import threading
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import partial
-from http import HTTPStatus
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
-from wildtally.storage import s3
-from wildtally.storage.paths import AnyPath, S3Path, Stat, as_path, in_s3, path_in
-from wildtally.storage.s3 import CONCURRENCY
-from wildtally.storage.threads import map_ahead
-
-if TYPE_CHECKING:
-    from types_boto3_s3 import S3Client
+from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3, path_in
 
 _MAX_AGE_S = 600
 _SHAPEFILE = (".shx", ".dbf", ".cpg")
 # World files, projections, tables and the like have no sidecars of their own.
 _ALONE = ("w", ".wld", ".tab", ".prj", ".xml", ".msk", ".csv", "json", ".vrt")
 _APPENDED = (".aux.xml", ".msk", "-wal")
-_making = threading.Lock()
+_TOKEN = re.compile(r"(\{[a-z_]+\}|\*\*/|\*|\?)")
+_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 
 
 class _Listing:
@@ -61,6 +50,52 @@ class _Listing:
         while not self.is_complete:
             self.turn_page()
         return self
+
+
+class _Listings:
+    """Those of the process, and not of a thread, because many threads read for one command."""
+
+    def __init__(self) -> None:
+        self._kept = functools.lru_cache(maxsize=4096)(_Listing)
+        self._lock = threading.Lock()
+        self.snapshots = 0
+
+    def of(self, bucket: str, beginning: str) -> _Listing:
+        with self._lock:
+            if not self.snapshots:
+                return _Listing(bucket, beginning)
+            if time.monotonic() - self._kept(bucket, beginning).made_at > _MAX_AGE_S:
+                self._kept.cache_clear()
+            return self._kept(bucket, beginning)
+
+    def begin(self) -> None:
+        with self._lock:
+            self.snapshots += 1
+            self._kept.cache_clear()
+
+    def end(self) -> None:
+        with self._lock:
+            self.snapshots -= 1
+            if not self.snapshots:
+                self._kept.cache_clear()
+
+
+_listings = _Listings()
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Around a command or a step, or as its decorator. It sees nothing that was listed before."""
+    _listings.begin()
+    try:
+        yield
+    finally:
+        _listings.end()
+
+
+def forget() -> None:
+    """A snapshot that does not end."""
+    _listings.begin()
 
 
 def find(path: str | AnyPath) -> AnyPath | None:
@@ -109,13 +144,9 @@ def exists(path: S3Path) -> bool:
 
 def entries(folder: S3Path, beginning: str = "") -> Iterator[S3Path]:
     """The folders and then the files in `folder` whose names have that beginning."""
-    listing = _listing(folder.bucket, folder.prefix + beginning).completed()
+    listing = _listings.of(folder.bucket, folder.prefix + beginning).completed()
     yield from listing.folders.values()
     yield from listing.files.values()
-
-
-def forget() -> None:
-    _kept.cache_clear()
 
 
 def _listing_with(path: S3Path) -> _Listing:
@@ -124,27 +155,13 @@ def _listing_with(path: S3Path) -> _Listing:
     A folder may hold millions, so each file that is asked for pays for only one more page of it.
     """
     prefix = path.key.removesuffix(path.name)
-    if (folder := _listing(path.bucket, prefix)).is_complete:
+    if (folder := _listings.of(path.bucket, prefix)).is_complete:
         return folder
     name = PurePosixPath(path.name.removesuffix(".aux.xml").removesuffix(".msk"))
-    own = _listing(path.bucket, prefix + name.stem + "." * bool(name.suffix))
-    if not own.is_complete:
+    own = _listings.of(path.bucket, prefix + name.stem + "." * bool(name.suffix))
+    if _listings.snapshots and not own.is_complete:
         folder.turn_page()
     return folder if folder.is_complete else own.completed()
-
-
-def _listing(bucket: str, beginning: str) -> _Listing:
-    with _making:
-        if time.monotonic() - _kept(bucket, beginning).made_at > _MAX_AGE_S:
-            forget()
-        return _kept(bucket, beginning)
-
-
-_kept = functools.lru_cache(maxsize=4096)(_Listing)
-
-
-_TOKEN = re.compile(r"(\{[a-z_]+\}|\*\*/|\*|\?)")
-_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 
 
 def resolve(text: str, base: AnyPath) -> str:
@@ -204,35 +221,18 @@ def _glob(root: AnyPath, wildcard: str) -> dict[str, AnyPath]:
     if isinstance(root, Path):
         names = glob.glob(wildcard, root_dir=root, recursive=True)  # noqa: PTH207
         return {name: root / name for name in names if (root / name).is_file()}
-    found = [root]
-    for part in re.sub(r"\*\*$", "*", wildcard).split("/"):
-        folders = {path for path in found if not path.listed}
-        found = list(chain(*map_ahead(partial(_matching, part), folders, threads=CONCURRENCY)))
+    found = root.glob(re.sub(r"\*\*$", "*", wildcard), entries=_visible)
     return {path.key.removeprefix(root.prefix): path for path in found if path.listed}
 
 
-def _matching(part: str, folder: S3Path) -> list[S3Path]:
+def _visible(folder: S3Path, beginning: str) -> list[S3Path]:
     """As on a disk, a wildcard passes over names that begin with a dot."""
-    if part == "**":
-        return list(_folders_under([folder]))
-    fixed = re.split(r"[*?[]", part)[0]
-    return [
-        path
-        for path in entries(folder, fixed)
-        if fnmatchcase(path.name, part) and (part[0] == "." or not path.name.startswith("."))
-    ]
-
-
-def _folders_under(level: Iterable[S3Path]) -> Iterator[S3Path]:
-    while level:
-        yield from level
-        listed = map_ahead(partial(_matching, "*"), level, threads=CONCURRENCY)
-        level = [path for path in chain(*listed) if path.key and not path.listed]
+    return [path for path in entries(folder, beginning) if beginning or path.name[:1] != "."]
 
 
 def objects_under(folder: S3Path) -> list[S3Path]:
     """At any depth, but not in hidden folders, and in the order of a disk's."""
-    files = (file for inner in _folders_under([folder]) for file in entries(inner))
+    files = folder.glob("**/*", entries=_visible)
     return sorted((file for file in files if file.listed), key=lambda file: file.key.split("/"))
 
 
@@ -249,67 +249,3 @@ def _as_stored(path: str) -> str:
 
 def _exists(path: str) -> bool:
     return exists(key) if (key := in_s3(path)) else os.path.exists(path)  # noqa: PTH110
-
-
-# Keys that may only read an archive are often not allowed to see its uploads.
-_NOT_OFFERED = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
-
-
-class Uploads:
-    """One look at the files' folders, each of which is listed once."""
-
-    def __init__(self, *, quiet_minutes: float, suffixes: Collection[str]) -> None:
-        self._quiet_minutes, self._suffixes = quiet_minutes, suffixes
-        kinds = "|".join(map(re.escape, suffixes))
-        # What browsers, FTP clients, rclone and Globus call a file that they write; then rsync.
-        self._unfinished = re.compile(
-            rf".+({kinds})(\.\w+)?\.(part|partial|filepart|crdownload|download|tmp)"
-            rf"|\.[^_].*({kinds})\.[a-z0-9]{{6}}",
-            re.IGNORECASE,
-        )
-        self._unfinished_in = functools.cache(self._find_unfinished)
-
-    def why_unsettled(self, files: Collection[AnyPath]) -> str:
-        """Blank if these files seem to have all arrived."""
-        for folder in sorted({file.parent for file in files}, key=str):
-            if unfinished := self._unfinished_in(folder):
-                return f"{unfinished} is an unfinished upload: finish it, or remove it"
-        idle_minutes = max(time.time() - _last_change(files), 0) / 60
-        if (left := math.ceil(self._quiet_minutes - idle_minutes)) > 0:
-            return f"it may still be arriving: wait {left} min, or --set season.quiet_minutes=0"
-        return ""
-
-    def _find_unfinished(self, folder: AnyPath) -> str:
-        files = entries(folder) if isinstance(folder, S3Path) else folder.glob("*")
-        found = [str(file) for file in files if self._unfinished.fullmatch(file.name)]
-        if isinstance(folder, S3Path):
-            parted = (file for file in _in_parts(folder) if file.suffix.lower() in self._suffixes)
-            found += (f"the multipart upload of {file}" for file in parted)
-        return min(found, default="")
-
-
-def _in_parts(folder: S3Path) -> list[S3Path]:
-    """Large files are sent in parts, and no listing shows them until the last is in."""
-
-    def request(client: "S3Client") -> list[Any]:
-        try:
-            found = client.list_multipart_uploads(Bucket=folder.bucket, Prefix=folder.prefix)
-        except client.exceptions.ClientError as error:
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] in _NOT_OFFERED:
-                return []
-            raise
-        return found.get("Uploads", [])
-
-    begun = (S3Path(folder.bucket, upload["Key"]) for upload in s3.call(folder, request))
-    # Parts are often left over from a failed try at a file that has since arrived.
-    return [file for file in begun if not is_file(file)]
-
-
-def _last_change(files: Iterable[AnyPath]) -> float:
-    """On a disk by ctime, because a copy often keeps the time that the camera gave the original."""
-    latest = 0.0
-    for file in files:
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            stat = file.stat()
-            latest = max(latest, stat.st_mtime if isinstance(stat, Stat) else stat.st_ctime)
-    return latest

@@ -1,17 +1,22 @@
 """Where a file is: on a disk, or in S3. An S3Path has the part of Path that we need of both."""
 
+import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from wildtally.errors import WildtallyError
 from wildtally.storage import s3
+from wildtally.storage.threads import map_ahead
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -22,6 +27,11 @@ class Stat:
     st_size: int
     st_mtime: float
     etag: str
+
+    @property
+    def st_ctime(self) -> float:
+        """An object's time is that of its upload, whatever time its file had."""
+        return self.st_mtime
 
 
 @dataclass(frozen=True, order=True)
@@ -96,23 +106,28 @@ class S3Path:
     def exists(self) -> bool:
         return self.is_file() or self.is_dir()
 
-    def iterdir(self) -> Iterator["S3Path"]:
+    def iterdir(self, beginning: str = "") -> Iterator["S3Path"]:
         """Files, which are `listed`, and folders."""
-        return self._list(Delimiter="/")
+        return self._list(Prefix=self.prefix + beginning, Delimiter="/")
 
-    def files(self) -> Iterator["S3Path"]:
+    def files(self, beginning: str = "") -> Iterator["S3Path"]:
         """At any depth."""
-        return self._list()
+        return self._list(Prefix=self.prefix + beginning)
 
-    def glob(self, pattern: str) -> list["S3Path"]:
-        """Files and folders, from one listing. `pattern` has no ``**``."""
-        parts, fixed = pattern.split("/"), re.split(r"[*?[]", pattern)[0]
-        options = {"Prefix": self.prefix + fixed} | ({} if parts[1:] else {"Delimiter": "/"})
-        found = []
-        for path in self._list(**options):
-            names = path.key.removeprefix(self.prefix).split("/")
-            if len(names) >= len(parts) and all(map(fnmatchcase, names, parts)):
-                found.append([path, *path.parents][len(names) - len(parts)])
+    def glob(self, pattern: str, *, entries: "Entries | None" = None) -> list["S3Path"]:
+        """Files and folders. Only folders that can match are listed, by `entries` if given."""
+        parts, found = pattern.split("/"), [self]
+        if not entries and parts[1:] and _beginning(parts[-1]) == parts[-1]:
+            # One name in each of many folders would otherwise cost a request for each.
+            entries = _entries_among(self.files(_beginning(pattern)))
+        matching = partial(_matching, entries or S3Path.iterdir)
+        for part in parts:
+            level = found = [path for path in found if not path.listed]
+            if part != "**":
+                found = matching(found, part)
+            while part == "**" and level:
+                level = [path for path in matching(level, "*") if path.key and not path.listed]
+                found = found + level
         return list(dict.fromkeys(found))
 
     def rglob(self, name: str) -> list["S3Path"]:
@@ -153,6 +168,13 @@ class S3Path:
         """S3 does not tell whether there was anything to delete."""
         s3.call(self, lambda client: client.delete_object(**self.address))
 
+    def mkdir(self, *, parents: bool = True, exist_ok: bool = True) -> None:
+        """S3 has no folders to make, but this fails as early as a disk if it cannot be reached."""
+        self.is_dir()
+
+    def rmdir(self) -> None:
+        """A folder is gone with its last object."""
+
     @property
     def address(self) -> Any:
         return {"Bucket": self.bucket, "Key": self.key}
@@ -183,6 +205,27 @@ class S3Path:
 
 
 AnyPath: TypeAlias = Path | S3Path
+Entries: TypeAlias = Callable[[S3Path, str], Iterable[S3Path]]
+"""Gives the files and folders in a folder: at least those whose names have a given beginning."""
+
+
+def _matching(entries: Entries, folders: Iterable[S3Path], part: str) -> list[S3Path]:
+    def within(folder: S3Path) -> list[S3Path]:
+        return [path for path in entries(folder, _beginning(part)) if fnmatchcase(path.name, part)]
+
+    return list(chain(*map_ahead(within, dict.fromkeys(folders), threads=s3.CONCURRENCY)))
+
+
+def _beginning(pattern: str) -> str:
+    return re.split(r"[*?[]", pattern)[0]
+
+
+def _entries_among(files: Iterable[S3Path]) -> Entries:
+    within: dict[S3Path, dict[S3Path, None]] = defaultdict(dict)
+    for file in files:
+        for path in (file, *file.parents[:-1]):
+            within[path.parent][path] = None
+    return lambda folder, _: within.get(folder, ())
 
 
 def as_path(text: "str | AnyPath") -> AnyPath:
@@ -214,3 +257,25 @@ def path_in(folder: AnyPath, path: AnyPath) -> PurePosixPath:
     '2024/a.tif'
     """
     return PurePosixPath(str(path)).relative_to(str(folder))
+
+
+def files_at(path: AnyPath) -> list[AnyPath]:
+    """The file itself, or those at any depth in the folder."""
+    if isinstance(path, S3Path):
+        return [path] if path.listed else list(path.files())
+    return [file for file in (path, *path.rglob("*")) if file.is_file()]
+
+
+def read_range(path: AnyPath, start: int, length: int) -> bytes:
+    if isinstance(path, S3Path):
+        return path.read_range(start, length)
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(length)
+
+
+def is_same_file(first: str | AnyPath, second: str | AnyPath) -> bool:
+    """A disk has links, and S3 has none. Both files exist."""
+    one, other = as_path(first), as_path(second)
+    are_local = isinstance(one, Path) and isinstance(other, Path)
+    return os.path.samefile(str(one), str(other)) if are_local else one == other  # noqa: PTH121

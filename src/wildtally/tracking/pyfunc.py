@@ -12,7 +12,7 @@ from wildtally.imagery.image import ImageFiles
 from wildtally.inference.counter import Target, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
-from wildtally.storage.listing import forget
+from wildtally.storage.listing import snapshot
 
 # A logged model is this script and a bundle. Stored models name this module, so it must stay.
 SCRIPT = """\
@@ -47,6 +47,6 @@ class CountingModel(PythonModel):
             for image, pan, mask in files.itertuples(index=False)
         )
         classes = self._bundle.card.classes
-        forget()
-        rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]
+        with snapshot():
+            rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]
         return pd.DataFrame(rows, columns=count_columns(classes), index=table.index)

@@ -9,6 +9,7 @@ import threading
 
 from wildtally.errors import StoreError, WildtallyError, explain
 from wildtally.progress import EVENTS_VARIABLE, listening
+from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.retry import patient
 from wildtally.training.checkpoints import CHECKPOINT
@@ -51,7 +52,7 @@ def _end_with_launcher(folder: AnyPath) -> None:
 if __name__ == "__main__":
     # The launcher passes on what the leader reports.
     os.environ.pop(EVENTS_VARIABLE, None)
-    with patient():
+    with patient(), snapshot():
         threading.Thread(
             target=_end_with_launcher, args=[as_path(sys.argv[1])], daemon=True
         ).start()
