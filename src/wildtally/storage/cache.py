@@ -3,22 +3,26 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from zipfile import BadZipFile, ZipFile
+
+from filelock import Timeout
 
 from wildtally.progress import note
 from wildtally.storage.digests import DIGEST_PATTERN
 from wildtally.storage.files import remove, whole
 from wildtally.storage.leases import lease
-from wildtally.storage.paths import S3Path, path_in
-from wildtally.storage.transfers import for_each
+from wildtally.storage.paths import AnyPath, S3Path, files_at, path_in
 from wildtally.storage.workspace import store, workspace
 
 _CAP_VARIABLE = "WILDTALLY_CACHE_GB"
 _DEFAULT_CAP_GB = 40
 _IN_USE_S = 3600
+_CAP_BYTES = 10e9
+_STORED_IN_USE_S = 24 * 3600
 
 
 def cached(kind: str, digest: str, make: Callable[[Path], None]) -> Path:
@@ -26,7 +30,8 @@ def cached(kind: str, digest: str, make: Callable[[Path], None]) -> Path:
     folder = workspace("cache", kind) / digest
     with lease(kind, digest):
         if make_if_missing(folder, make):
-            _trim()
+            cap_bytes = float(os.environ.get(_CAP_VARIABLE, _DEFAULT_CAP_GB)) * 1e9
+            evict(workspace("cache").glob("*/[!.]*"), cap_bytes, idle_s=_IN_USE_S)
         os.utime(folder)
     return folder
 
@@ -44,19 +49,27 @@ def make_if_missing(folder: Path, make: Callable[[Path], None]) -> bool:
     return True
 
 
-def _trim() -> None:
-    """Drop the least recently used folders past the cap, sparing any that a run may be using."""
-    room = float(os.environ.get(_CAP_VARIABLE, _DEFAULT_CAP_GB)) * 1e9
-    with lease("cache"):
-        folders = {path: path.stat().st_mtime for path in workspace("cache").glob("*/[!.]*")}
-        for folder in sorted(folders, key=lambda folder: -folders[folder]):
-            room -= sum(file.stat().st_size for file in folder.rglob("*"))
-            if room < 0 and time.time() - folders[folder] > _IN_USE_S:
-                remove(folder)
+def evict(
+    entries: Iterable[AnyPath],
+    cap_bytes: float,
+    *,
+    idle_s: float = 0,
+    lock: Callable[[AnyPath], AbstractContextManager[object]] = nullcontext,
+) -> None:
+    """Remove the files or folders that were used longest ago, until the rest are within the cap.
 
-
-_CAP_BYTES = 10e9
-_STORED_IN_USE_S = 24 * 3600
+    One that a run may be using is spared: it is not yet idle, or its `lock` times out.
+    """
+    measured = []
+    for entry in entries:
+        with suppress(FileNotFoundError):
+            size_bytes = sum(file.stat().st_size for file in files_at(entry))
+            measured.append((entry.stat().st_mtime, size_bytes, entry))
+    for used_at, size_bytes, entry in sorted(measured, key=lambda one: -one[0]):
+        cap_bytes -= size_bytes
+        if cap_bytes < 0 and time.time() - used_at >= idle_s:
+            with suppress(Timeout), lock(entry):
+                remove(entry)
 
 
 def kept(kind: str, digest: str, make: Callable[[Path], None]) -> Path:
@@ -75,23 +88,15 @@ def kept(kind: str, digest: str, make: Callable[[Path], None]) -> Path:
             with whole(archive) as draft, ZipFile(draft, "w") as packed:
                 for path in folder.rglob("*"):
                     packed.write(path, path.relative_to(folder))
-            trim(root / "cache", _CAP_BYTES, ours=rf"\w+/{DIGEST_PATTERN}\.zip")
+            evict_stored(root / "cache", _CAP_BYTES, ours=rf"\w+/{DIGEST_PATTERN}\.zip")
 
     return cached(kind, digest, fetch_or_make)
 
 
-def trim(folder: S3Path, cap_bytes: float, *, ours: str) -> None:
-    """Drop the oldest objects past the cap, sparing any that a run may be using.
-
-    The store may be a bucket that also holds people's files, so only paths that match `ours` go.
-    """
+def evict_stored(folder: S3Path, cap_bytes: float, *, ours: str) -> None:
+    """The store may be a bucket that also holds people's files: only paths that match `ours` go."""
     files = (file for file in folder.files() if re.fullmatch(ours, str(path_in(folder, file))))
-    surplus = []
-    for file in sorted(files, key=lambda file: -file.stat().st_mtime):
-        cap_bytes -= file.stat().st_size
-        if cap_bytes < 0 and time.time() - file.stat().st_mtime > _STORED_IN_USE_S:
-            surplus.append(file)
-    for_each(S3Path.unlink, surplus)
+    evict(files, cap_bytes, idle_s=_STORED_IN_USE_S)
 
 
 def _fetch(archive: S3Path, folder: Path) -> bool:

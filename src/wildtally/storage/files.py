@@ -47,7 +47,7 @@ def copy_file(source: AnyPath, target: AnyPath) -> None:
 
 def remove(path: AnyPath) -> None:
     if isinstance(path, S3Path):
-        for_each(S3Path.unlink, list(path.files()) or [path])
+        for_each(S3Path.unlink, [path] if path.listed else list(path.files()) or [path])
     elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:

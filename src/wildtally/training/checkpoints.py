@@ -1,11 +1,11 @@
 """Where unfinished fits wait. Not in the cache, whose drafts do not outlive their process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from wildtally.storage.cache import trim
+from wildtally.storage.cache import evict, evict_stored
 from wildtally.storage.digests import DIGEST_PATTERN
 from wildtally.storage.files import remove
 from wildtally.storage.leases import shared_lease
@@ -36,27 +36,14 @@ def checkpoint_of(digest: str) -> Iterator[AnyPath]:
 def _folder_of(digest: str) -> Iterator[AnyPath]:
     if root := store():
         with shared_lease("fit", digest):
-            trim(root / "checkpoints", _CAP_BYTES, ours=_OURS)
+            evict_stored(root / "checkpoints", _CAP_BYTES, ours=_OURS)
             yield root / "checkpoints" / digest
     else:
         with _lock(digest):
-            _trim()
+            waiting = workspace("checkpoints").iterdir()
+            evict(waiting, _CAP_BYTES, lock=lambda folder: _lock(folder.name, timeout_s=0))
             yield workspace("checkpoints", digest)
 
 
-def _lock(digest: str) -> FileLock:
-    return FileLock(workspace("locks") / f"checkpoint-{digest}.lock")
-
-
-def _trim() -> None:
-    """Drop the oldest past the cap, sparing those that are in use."""
-    waiting = []
-    for folder in workspace("checkpoints").iterdir():
-        with suppress(Timeout, FileNotFoundError), _lock(folder.name).acquire(timeout=0):
-            size = sum(file.stat().st_size for file in folder.rglob("*"))
-            waiting.append((folder.stat().st_mtime, size, folder))
-    room = _CAP_BYTES
-    for _, size, folder in sorted(waiting, reverse=True):
-        if (room := room - size) < 0:
-            with suppress(Timeout), _lock(folder.name).acquire(timeout=0):
-                remove(folder)
+def _lock(digest: str, *, timeout_s: float = -1) -> FileLock:
+    return FileLock(workspace("locks") / f"checkpoint-{digest}.lock", timeout_s)
