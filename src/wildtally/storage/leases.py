@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from wildtally.errors import StoreError
 from wildtally.progress import note
@@ -19,9 +19,14 @@ from wildtally.storage.workspace import store, workspace
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
 
+LEASES = ".leases"
+_WAITING = "Waiting for another run that is at the same work"
 _FREE, _HELD = b"free ", b"held "
 # A holder renews six times in a term, and a waiter looks sixty times.
 _RENEWALS, _LOOKS = 6, 60
+
+Confirm = Callable[[], None]
+"""Raises if a lease has passed to another. Call it just before what the lease guards."""
 
 
 class S3Lease:
@@ -38,7 +43,7 @@ class S3Lease:
 
     def __enter__(self) -> Self:
         while True:
-            self.wait(saying="Waiting for another run that is at the same work")
+            self.wait(saying=_WAITING)
             if self._write(_HELD):
                 self._keeper.start()
                 return self
@@ -97,9 +102,6 @@ class S3Lease:
         return True
 
 
-LEASES = ".leases"
-
-
 @contextmanager
 def lease(*subject: str) -> Iterator[None]:
     """Among the processes of a workspace. It ends with the one that holds it."""
@@ -121,3 +123,29 @@ def shared_lease(*subject: str, on: AnyPath | None = None) -> Iterator[Callable[
     else:
         with lease(*subject):
             yield lambda: None
+
+
+@contextmanager
+def folder_lease(folder: AnyPath, *subject: str) -> Iterator[Confirm]:
+    """Among all who write to a folder. It lies there, so their workspaces play no part."""
+    with holding(folder / LEASES / digest_of(subject)) as confirm:
+        yield confirm
+
+
+@contextmanager
+def holding(file: AnyPath) -> Iterator[Confirm]:
+    """On a disk it ends with its holder. In S3 it expires if the holder falls silent."""
+    if isinstance(file, S3Path):
+        with S3Lease(file) as held:
+            yield held.renew
+        return
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(_WAITING)
+        lock.acquire()
+    try:
+        yield lambda: None
+    finally:
+        lock.release()

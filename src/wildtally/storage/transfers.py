@@ -35,6 +35,15 @@ def upload(source: Path, target: S3Path, *, last: str = "") -> None:
         (target / last).upload(marker)
 
 
+def move_file(source: Path, target: AnyPath) -> None:
+    """On a disk, both must be on the same one."""
+    if isinstance(target, S3Path):
+        target.upload(source)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+
+
 def download(source: S3Path, target: Path) -> None:
     """A file, or a folder with all that is in it."""
     if not source.listed and (files := list(source.files())):
