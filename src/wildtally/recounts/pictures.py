@@ -6,14 +6,15 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+import PIL.Image
 import shapely
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import ImageFilter
 
 from wildtally.counting.folder import Counted, open_counted
 from wildtally.imagery.formats import BROWSER_SUFFIXES
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Pixels
+from wildtally.imagery.image import Image, ImageFiles, Pixels
 from wildtally.imagery.masks import area_mask
 from wildtally.imagery.preview import to_rgb
 from wildtally.progress import track
@@ -31,8 +32,33 @@ _OUTLINE = (255, 220, 0)
 _STRETCHED_TOGETHER = 32
 
 
+def is_shown_as_it_is(files: ImageFiles, dtype: str, area: str) -> bool:
+    """Whether a whole image's own file will do: any viewer opens it, and nothing is left out."""
+    is_photo = files.image.lower().endswith(BROWSER_SUFFIXES)
+    return is_photo and dtype == "uint8" and not (area or files.pan)
+
+
+def copy_photo(source: str, path: AnyPath) -> None:
+    with at_hand(source) as photo:
+        copy_file(photo, path)
+
+
+def draw_pictures(image: Image, area: str, tiles: Sequence[tuple[Window, AnyPath]]) -> None:
+    """Each tile of one image, pixel for pixel, with what lies outside it or the `area` dimmed."""
+    extent, polygon = image.facts.extent, shapely.from_wkt(area or None)
+    for start in range(0, len(tiles), _STRETCHED_TOGETHER):
+        batch = tiles[start : start + _STRETCHED_TOGETHER]
+        windows = [tile.grown(CONTEXT_PX).intersection(extent) for tile, _ in batch]
+        pictures = _as_rgb([image.read(window) for window in windows], image.facts.bands)
+        for (tile, path), window, rgb in zip(batch, windows, pictures, strict=True):
+            with whole(path) as draft:
+                PIL.Image.fromarray(outlined(rgb, window, tile, polygon)).save(draft)
+
+
 @dataclass(frozen=True)
 class Cut:
+    """An audit's unit, in the count that it was drawn from."""
+
     counted: Counted
     row: int
     unit: Unit
@@ -47,9 +73,10 @@ class Cut:
 
     @property
     def is_copy(self) -> bool:
-        facts = self.counted.inspections[self.row].facts
-        is_photo = self.source.suffix.lower() in BROWSER_SUFFIXES
-        return self.is_whole_image and is_photo and facts is not None and facts.dtype == "uint8"
+        seen = self.counted.inspections[self.row]
+        files = ImageFiles(str(self.source), self.counted.images["pan"][self.row] or None)
+        dtype = seen.facts.dtype if seen.facts else ""
+        return self.unit.tile is None and is_shown_as_it_is(files, dtype, seen.area)
 
     @property
     def file_name(self) -> str:
@@ -65,26 +92,11 @@ def write_cut_outs(cuts: Sequence[tuple[Cut, AnyPath]]) -> None:
     for group in track(groups, "Cutting out", total=len(groups)):
         first, path = group[0]
         if first.is_copy:
-            with at_hand(first.source) as photo:
-                copy_file(photo, path)
-        else:
-            _draw(group)
-
-
-def _draw(cuts: Sequence[tuple[Cut, AnyPath]]) -> None:
-    """Cut-outs of one image."""
-    counted, row = cuts[0][0].counted, cuts[0][0].row
-    area = shapely.from_wkt(counted.inspections[row].area or None)
-    with open_counted(counted, row) as image:
-        extent = image.facts.extent
-        for start in range(0, len(cuts), _STRETCHED_TOGETHER):
-            batch = cuts[start : start + _STRETCHED_TOGETHER]
-            tiles = [cut.unit.tile or extent for cut, _ in batch]
-            windows = [tile.grown(CONTEXT_PX).intersection(extent) for tile in tiles]
-            pictures = _as_rgb([image.read(window) for window in windows], image.facts.bands)
-            for (_, path), tile, window, rgb in zip(batch, tiles, windows, pictures, strict=True):
-                with whole(path) as draft:
-                    Image.fromarray(outlined(rgb, window, tile, area)).save(draft)
+            copy_photo(str(first.source), path)
+            continue
+        with open_counted(first.counted, first.row) as image:
+            tiles = [(cut.unit.tile or image.facts.extent, path) for cut, path in group]
+            draw_pictures(image, first.counted.inspections[first.row].area, tiles)
 
 
 def _as_rgb(pieces: Sequence[Pixels], bands: Sequence[str]) -> list[NDArray[np.uint8]]:
@@ -98,9 +110,11 @@ def _as_rgb(pieces: Sequence[Pixels], bands: Sequence[str]) -> list[NDArray[np.u
 
 
 def outlined(rgb: NDArray[np.uint8], window: Window, tile: Window, area: Any) -> NDArray[np.uint8]:
+    if area is None and tile == window:
+        return rgb
     inside = np.zeros(rgb.shape[:2], bool)
     inside[tile.within(window)] = True if area is None else area_mask(area, tile)
-    grown = Image.fromarray(inside.astype(np.uint8)).filter(ImageFilter.MaxFilter(3))
+    grown = PIL.Image.fromarray(inside.astype(np.uint8)).filter(ImageFilter.MaxFilter(3))
     rgb[~inside] = rgb[~inside] * _DIMMED
     rgb[np.asarray(grown, bool) & ~inside] = _OUTLINE
     return rgb
