@@ -21,7 +21,7 @@ from wildtally.tracking.runs import Run
 KILLED_IN_THE_THIRD_SURVEY = """
 import os, signal, sys
 from pathlib import Path
-from wildtally.surveys.counts import counting
+from wildtally.counting import count as counting
 from wildtally.seasons.shards import count_shard
 
 rows, count_row = [], counting.count_row
