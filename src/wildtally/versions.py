@@ -4,10 +4,10 @@ A result is kept under a digest of its inputs and of the versions that bear on i
 whenever the same inputs would give another result, or the earlier result goes on being reused.
 """
 
-DATA_VERSION = 1
+DATA_VERSION = 2
 """What is read from image and label files: their facts, their pixels and the ground truth."""
 
-FIT_VERSION = 1
+FIT_VERSION = 2
 """From split data to a bundle: examples, network, training, threshold and drift profile."""
 
 COUNT_VERSION = 2

@@ -56,8 +56,8 @@ def test_the_seam_keeps_away_from_the_edges_whatever_the_order(tmp_path):
 
 def test_the_same_frame_twice_is_two_visits_unless_the_survey_is_named(tmp_path):
     images = [scene(tmp_path, "2016"), scene(tmp_path, "2020", 2)]
-    assert [area.area for area in own_areas(images)] == [SIDE**2] * 2
-    assert "another visit" in find_overlaps(gather_images(images), open_image)[1].warning
+    overlaps = find_overlaps(gather_images(images), open_image)
+    assert all("two visits (20" in overlaps[row].refusal for row in (0, 1))
     owned = sum(area.area for area in own_areas(images, survey="1"))
     assert owned == pytest.approx(SIDE * (SIDE + 2), rel=1e-3)
 

@@ -53,7 +53,7 @@ def test_regions_tile_the_scene_and_do_not_depend_on_window_size(window_cells, w
     scene, seen = Window(0, 0, width, height), Window(0, 0, 912, 912)
 
     def scan(side):
-        grid = RegionGrid(scene, (1, 1), cell_px=16, appraise=lambda found: found)
+        grid = RegionGrid(scene, (1, 1), cell_px=16, bands=3, appraise=lambda found: found)
         for core in scene.tiles(side, side):
             grid.add(core, np.ones((core.height, core.width), bool), seen, cells)
         return grid.finish()

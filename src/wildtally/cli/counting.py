@@ -26,10 +26,26 @@ def count(
     fp32: Annotated[
         bool, typer.Option("--fp32", help="Count in full precision, which is slower.")
     ] = False,
+    band_order: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="For files that name no bands: blue,green,red,nir."),
+    ] = None,
+    value_scale: Annotated[
+        float | None,
+        typer.Option(metavar="FACTOR", help="Multiplies the values, to bring them to the model's."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Count the animals in imagery. Exits 1 if an image failed."""
-    summary = wildtally.count(model, inputs, out=out, heat_maps=heat_maps, fp32=fp32)
+    summary = wildtally.count(
+        model,
+        inputs,
+        out=out,
+        heat_maps=heat_maps,
+        fp32=fp32,
+        band_order=band_order,
+        value_scale=value_scale,
+    )
     if as_json:
         say_json(summary)
     else:

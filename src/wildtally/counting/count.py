@@ -29,9 +29,15 @@ from wildtally.counting.writers import (
     write_drifted,
     write_overlay,
 )
-from wildtally.datasets.catalog import is_table, list_files, list_images
+from wildtally.datasets.catalog import (
+    STATED_COLUMNS,
+    files_of_row,
+    is_table,
+    list_files,
+    list_images,
+    with_stated,
+)
 from wildtally.errors import WildtallyError
-from wildtally.imagery.image import ImageFiles
 from wildtally.inference.counter import Tally, Target, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import load_runtime
@@ -81,7 +87,7 @@ def open_model(model: str | AnyPath) -> Iterator[tuple[Bundle, str]]:
 
 
 # With these, counts.csv is an image table itself, and can be counted again.
-_CARRIED = (*PLACE_COLUMNS, "pan", "mask")
+_CARRIED = (*PLACE_COLUMNS, "pan", "mask", *STATED_COLUMNS)
 
 
 @snapshot()
@@ -92,13 +98,17 @@ def count(
     out: str | AnyPath,
     heat_maps: bool = False,
     fp32: bool = False,
+    band_order: str | Sequence[str] | None = None,
+    value_scale: float | None = None,
 ) -> dict[str, Any]:
     """Count files, folders, globs or image tables into `out`, and return its summary.json.
 
     An image that cannot be read fails alone: look at the summary's "complete". With `fp32`, the
-    model does not count in a faster precision that it was checked in.
+    model does not count in a faster precision that it was checked in. `band_order` names the bands
+    of files that do not, and `value_scale` multiplies their values, where a table does not say.
     """
     images = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
+    images = with_stated(images, band_order=band_order, value_scale=value_scale)
     with open_model(model) as (bundle, uri):
         return count_images(
             bundle, images, as_path(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
@@ -164,13 +174,14 @@ def count_images(
 
 
 def target_of(row: Any, overlap: Overlap | None = None, map_path: Path | None = None) -> Target:
-    files = ImageFiles(row.image, row.pan or None, row.mask or None)
-    return Target(files, area=overlap.own_area if overlap else None, map_path=map_path)
+    if not overlap:
+        return Target(files_of_row(row), map_path=map_path)
+    return Target(files_of_row(row), overlap.own_area, map_path=map_path, refusal=overlap.refusal)
 
 
 def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:
     """Say where each scene was counted, so that a recount looks at the same ground."""
-    if not overlaps:
+    if not (overlaps := {row: one for row, one in overlaps.items() if one.ceded.area}):
         return counts
     if trimmed := sum(overlap.ceded.area >= 1 for overlap in overlaps.values()):
         note(f"{trimmed:,} scenes overlap others of their survey: shared ground counts once")

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from wildtally.datasets.catalog import STATED_COLUMNS
 from wildtally.imagery.files import with_companions
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.progress import track
@@ -23,14 +24,18 @@ def files_of(images: pd.DataFrame) -> list[AnyPath]:
 
 
 def contents_of(images: pd.DataFrame, memo: DigestMemo) -> list[str]:
-    """A digest for each image, with its pan file and its mask."""
+    """A digest for each image, with its pan file, its mask and what is stated of it."""
     paths = _paths(images)
     digests = map_ahead(
         lambda path: _digest(as_path(path), memo), paths, threads=threads_for(paths)
     )
     known = dict(zip(paths, list(track(digests, "Reading files", total=len(paths))), strict=True))
     rows = images[PATH_COLUMNS].itertuples(index=False)
-    return [digest_of([known.get(path) for path in row]) for row in rows]
+    stated = images.reindex(columns=STATED_COLUMNS, fill_value="").itertuples(index=False)
+    return [
+        digest_of([*map(known.get, row), *filter(None, texts)])
+        for row, texts in zip(rows, stated, strict=True)
+    ]
 
 
 def _paths(images: pd.DataFrame) -> list[str]:

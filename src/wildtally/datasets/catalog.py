@@ -1,11 +1,16 @@
 """The image table, from a file, a folder or a glob."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
+from typing import Any
 
 import pandas as pd
 
 from wildtally.errors import WildtallyError
+from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.inventory import find_images
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.progress import note
@@ -24,7 +29,9 @@ from wildtally.storage.tables import (
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS)
 PATH_COLUMNS = ("image", "pan", "mask", "labelled_area")
 _TEXT_COLUMNS = (*PLACE_COLUMNS, "group")
-COLUMNS = (*PATH_COLUMNS, *_TEXT_COLUMNS, "count", "verified", "split")
+STATED_COLUMNS = ("band_order", "value_scale")
+"""How to read a file that is to be counted, where it does not say."""
+COLUMNS = (*PATH_COLUMNS, *_TEXT_COLUMNS, *STATED_COLUMNS, "count", "verified", "split")
 
 SPLIT_NAMES = {
     **dict.fromkeys(BLANKS, ""),
@@ -80,12 +87,53 @@ def _tidied(table: Table) -> pd.DataFrame:
         listed[column] = [text and resolve(text, table.path.parent) for text in paths]
     for column in _TEXT_COLUMNS:
         listed[column] = tidy_names(listed[column])
+    listed["band_order"] = listed["band_order"].mask(
+        listed["band_order"].str.lower().isin(BLANKS), ""
+    )
+    if (listed["value_scale"] != "").any():
+        scales = Table(table.path, listed).numbers("value_scale")
+        refuse("value_scale", scales <= 0, "should be a factor above 0")
+        listed["value_scale"] = [repr(float(scale)) if scale > 0 else "" for scale in scales]
     return listed
+
+
+def with_stated(
+    images: pd.DataFrame, *, band_order: str | Sequence[str] | None, value_scale: float | None
+) -> pd.DataFrame:
+    """The image table with these in each row that does not state its own."""
+    names = band_order if isinstance(band_order, str) else ",".join(band_order or ())
+    scale = "" if value_scale is None else repr(_factor(value_scale))
+    return images.replace({"band_order": {"": names}, "value_scale": {"": scale}})
+
+
+def files_of_row(row: Any) -> ImageFiles:
+    """From a row of an image table, whose cells are text."""
+    names = re.split("[,;]" if re.search("[,;]", row.band_order) else " ", row.band_order)
+    return ImageFiles(
+        row.image,
+        row.pan or None,
+        row.mask or None,
+        band_order=tuple(filter(None, map(str.strip, names))),
+        value_scale=_factor(row.value_scale) if row.value_scale else None,
+    )
+
+
+def _factor(value: str | float) -> float:
+    with suppress(ValueError):
+        if 0 < float(value) < math.inf:
+            return float(value)
+    raise WildtallyError(f"the value scale should be a factor above 0, such as 10000: not {value}")
 
 
 def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
     """The image table with its counts, splits and flags read as such."""
     table = Table(as_path(source), list_images(source, columns))
+    for column in STATED_COLUMNS:
+        if len(stated := table.rows[table.rows[column] != ""]):
+            raise WildtallyError(
+                f"{stated['origin'].iloc[0]} has a `{column}`, which only counting takes: to train "
+                "on these images, convert them with `gdal_translate` and remove the column"
+            )
     return table.rows.assign(
         count=table.numbers("count", whole_numbers=True),
         split=_choice(table, "split", SPLIT_NAMES, "should be train, val, test or blank"),

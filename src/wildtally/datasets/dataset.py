@@ -12,7 +12,7 @@ import shapely
 
 from wildtally.datasets.ground_truth import known
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.image import ImageFiles, Scales, pixel_sides_m
 from wildtally.storage.digests import digest_of
 from wildtally.storage.files import read_json, write_json
 from wildtally.study.loading import DESCRIPTION
@@ -82,6 +82,11 @@ class Sample:
     observers: tuple[str, ...]
     count: float
     weight: float
+    pixel_aspect: float = 1.0
+
+    @property
+    def pixel_m(self) -> Scales | None:
+        return pixel_sides_m(self.resolution_m, self.pixel_aspect) if self.resolution_m else None
 
     @property
     def window(self) -> Window:
@@ -146,6 +151,7 @@ class SplitData:
                 observers=tuple(row["observers"]),
                 count=row["count"],
                 weight=row["weight"],
+                pixel_aspect=row.get("pixel_aspect", 1.0),
             )
             for row in self.table[self.table["split"] == split].to_dict("records")
         ]

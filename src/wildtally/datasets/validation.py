@@ -202,6 +202,7 @@ def _columns(inspection: Inspection) -> dict[str, object]:
         "bands": ", ".join(facts.bands) if facts else "",
         "dtype": facts.dtype if facts else "",
         "resolution_m": facts.georeference.resolution_m if facts and facts.georeference else np.nan,
+        "pixel_aspect": facts.georeference.aspect if facts and facts.georeference else 1.0,
     }
 
 

@@ -1,7 +1,7 @@
 """An image's bands: their names, their order, the water index and a panchromatic band."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.geo import Points, Window, reproject
 from wildtally.imagery.image import Axis, Image, ImageFacts, ImageFiles, Pixels, Resampled
+from wildtally.imagery.morphology import Mask, dilated, eroded
 
 RGB = ("red", "green", "blue")
 GREY, NIR, PAN = "grey", "nir", "pan"
@@ -66,7 +67,7 @@ def band_order(found: Sequence[str], wanted: Sequence[str], *, path: str) -> lis
         return [0] * len(wanted)
     order = []
     for position, name in enumerate(wanted):
-        if name in found and not is_placeholder(name):
+        if name in found and (set(found) == set(wanted) or not is_placeholder(name)):
             order.append(found.index(name))
         elif len(found) == len(wanted) and _may_stand_for(found[position], name):
             order.append(position)
@@ -86,8 +87,10 @@ def _may_stand_for(found: str, wanted: str) -> bool:
 class Rebanded(Image):
     """The bands of `source` at the positions `order`, under new names. It closes its source."""
 
-    def __init__(self, source: Image, order: Sequence[int], names: Sequence[str]) -> None:
-        self.facts = replace(source.facts, bands=tuple(names))
+    def __init__(
+        self, source: Image, order: Sequence[int], names: Sequence[str], assumed: Sequence[str] = ()
+    ) -> None:
+        self.facts = replace(source.facts, bands=tuple(names), assumed_bands=tuple(assumed))
         self._source, self._order = source, list(order)
 
     def _read_inside(self, window: Window) -> Pixels:
@@ -96,14 +99,13 @@ class Rebanded(Image):
             return pixels
         return Pixels(pixels.values.take(self._order, axis=2), pixels.valid)
 
-    def resized(self, width: int, height: int) -> Image:
-        return Rebanded(self._source.resized(width, height), self._order, self.facts.bands)
+    def resized(self, width: int, height: int, *, sharp: bool = False) -> Image:
+        view = self._source.resized(width, height, sharp=sharp)
+        return Rebanded(view, self._order, self.facts.bands, self.facts.assumed_bands)
 
     def close(self) -> None:
         self._source.close()
 
-
-Mask = NDArray[np.bool_]
 
 # How far away a pixel can bear on the answer. Water must fill a square one pixel wider than this.
 WATER_REACH_PX = 16
@@ -123,18 +125,7 @@ def is_water(values: NDArray[Any], bands: Sequence[str], *, threshold: float) ->
     green, nir = (values[..., bands.index(name)].astype(np.float32) for name in ("green", NIR))
     wet = green - nir > threshold * (green + nir)
     padded = np.pad(wet, WATER_REACH_PX, mode="edge")
-    return _over_squares(_over_squares(padded, np.logical_and), np.logical_or)
-
-
-def _over_squares(mask: Mask, combine: Callable[[Mask, Mask], Mask]) -> Mask:
-    """Erosion or dilation by doubling, which is far quicker than SciPy's on large windows."""
-    done = 0
-    while done < WATER_REACH_PX:
-        step = min(done + 1, WATER_REACH_PX - done)
-        mask = combine(mask[step:], mask[:-step])
-        mask = combine(mask[:, step:], mask[:, :-step])
-        done += step
-    return mask
+    return dilated(eroded(padded, WATER_REACH_PX), WATER_REACH_PX)
 
 
 _MAX_MISFIT_PX = 0.25

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -11,9 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
-from wildtally.storage.listing import beside
-from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.prefetch import at_hand
 
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer
@@ -75,12 +71,14 @@ class Georeference:
 
     With `transform` (a, b, c, d, e, f), the pixel position (x, y) lies at
     (ax + by + c, dx + ey + f) in `crs`, which is WKT. `resolution_m` is in metres on the ground,
-    whatever the unit of the CRS.
+    whatever the unit of the CRS: the side of a square of a pixel's area. `aspect` is a pixel's
+    width on the ground over its height.
     """
 
     crs: str
     transform: Transform
     resolution_m: float
+    aspect: float = 1.0
 
     def to_map(self, xy: Points) -> Points:
         a, b, c, d, e, f = self.transform
@@ -97,13 +95,13 @@ class Georeference:
         """The same place, on a grid whose pixels are this many of the present ones across."""
         a, b, c, d, e, f = self.transform
         transform = (a * step_x, b * step_y, c, d * step_x, e * step_y, f)
-        return Georeference(self.crs, transform, self.resolution_m * (step_x * step_y) ** 0.5)
+        resolution_m = self.resolution_m * (step_x * step_y) ** 0.5
+        return Georeference(self.crs, transform, resolution_m, self.aspect * step_x / step_y)
 
 
 # A projection that is this true to scale is taken at its word, so that the tiles of one
 # product share one resolution and are not resampled for nothing.
 _SCALE_TOLERANCE = 0.01
-_DRIVERS = ["JPEG", "PNG", "WEBP", "BMP", "GTiff"]
 
 
 def georeference(
@@ -113,41 +111,13 @@ def georeference(
     corners = Georeference(crs, transform, math.nan).to_map(
         np.array([[x, y], [x + 1, y], [x, y + 1]])
     )
-    resolution_m = _resolution_m(crs, transform, corners)
+    resolution_m, aspect = _pixel_shape(crs, transform, corners)
     if not 0 < resolution_m < math.inf:
         raise ImageError(
             f"{path} has coordinates that are impossible in its CRS, {_parsed(crs).name}: "
             "give it the right one with `gdal_edit -a_srs`"
         )
-    return Georeference(crs, transform, resolution_m)
-
-
-def has_world_file(photo: AnyPath) -> bool:
-    suffix = photo.suffix.lower()
-    return bool(_sidecar(photo, f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"))
-
-
-def world_file_georeference(path: str, width: int, height: int) -> Georeference | None:
-    """A photo's place, if it has a world file and a .prj or .aux.xml that gives the CRS."""
-    if not has_world_file(photo := as_path(path)):
-        return None
-    from rasterio.crs import CRS
-    from rasterio.errors import CRSError
-
-    from wildtally.imagery.gdal import open_source
-
-    try:
-        with ExitStack() as held:
-            source = open_source(photo, held, _DRIVERS)
-            crs, transform = source.use(lambda dataset: (dataset.crs, dataset.transform))
-        if prj := _sidecar(photo, ".prj"):
-            with at_hand(prj) as file:
-                crs = CRS.from_wkt(file.read_text(encoding="utf-8-sig", errors="replace"))
-    except (CRSError, ImageError) as error:
-        raise ImageError(f"{path} has a world file or .prj that cannot be read: {error}") from error
-    if not crs or transform.is_identity:
-        return None
-    return georeference(crs.to_wkt(), transform[:6], width=width, height=height, path=path)
+    return Georeference(crs, transform, resolution_m, aspect)
 
 
 def reproject(xy: Points, *, source: str, target: str) -> Points:
@@ -157,25 +127,23 @@ def reproject(xy: Points, *, source: str, target: str) -> Points:
     return np.column_stack(_transformer(source, target).transform(xy[:, 0], xy[:, 1]))
 
 
-def _sidecar(photo: AnyPath, *suffixes: str) -> AnyPath | None:
-    stem = photo.stem
-    names = [stem + case(suffix) for suffix in suffixes for case in (str.lower, str.upper)]
-    return next(iter(beside(photo, names)), None)
-
-
-def _resolution_m(wkt: str, transform: Transform, corners: Points) -> float:
-    """The side of a square with the area of the pixel that three `corners` belong to."""
+def _pixel_shape(wkt: str, transform: Transform, corners: Points) -> tuple[float, float]:
+    """The resolution and aspect of the pixel that three `corners` belong to."""
     crs = _parsed(wkt)
     a, b, _, d, e, _ = transform
     nominal = math.sqrt(abs(a * e - b * d)) * crs.axis_info[0].unit_conversion_factor
     if crs.geodetic_crs is None or (ellipsoid := crs.get_geod()) is None:
-        return nominal
+        return nominal, math.hypot(a, d) / (math.hypot(b, e) or math.nan)
     degrees = math.degrees(crs.geodetic_crs.axis_info[0].unit_conversion_factor)
     lon, lat = reproject(corners, source=wkt, target=crs.geodetic_crs.to_wkt()).T * degrees
     bearings, _, lengths = ellipsoid.inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
     true = math.sqrt(lengths.prod() * abs(math.sin(math.radians(bearings[1] - bearings[0]))))
     faithful = crs.is_projected and math.isclose(nominal, true, rel_tol=_SCALE_TOLERANCE)
-    return float(f"{nominal:.9g}") if faithful else true
+    aspect = float(lengths[0]) / (float(lengths[1]) or math.nan)
+    return (
+        float(f"{nominal:.9g}") if faithful else true,
+        1.0 if math.isclose(aspect, 1, rel_tol=_SCALE_TOLERANCE) else aspect,
+    )
 
 
 @lru_cache(maxsize=64)

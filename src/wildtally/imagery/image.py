@@ -1,7 +1,6 @@
 """What every image offers: its facts, and its pixels by window, resampled and scaled.
 
-Bilinear, antialiased resampling in which a pixel's value does not depend on its window.
-
+Resampling is antialiased, and a pixel's value does not depend on its window.
 Pillow and GDAL place their filters relative to the window that is read, so they round a pixel
 differently from one window to the next. Here the weights come from positions in the whole image.
 """
@@ -21,6 +20,10 @@ from wildtally.imagery.geo import Georeference, Window
 
 # Few enough that the floating-point copies stay in the processor's cache.
 _ROWS_AT_ONCE = 32
+_LANCZOS_LOBES = 3
+
+Scales = tuple[float, float]
+"""Across and down."""
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,28 @@ class Taps:
 
 @dataclass(frozen=True)
 class Axis:
-    """One direction of a new grid, whose pixel edge i lies at source position offset + i × step."""
+    """One direction of a new grid, whose pixel edge i lies at source position offset + i × step.
+
+    Bilinear weights take up to three quarters off a point that falls between new pixels. `sharp`
+    ones, by Lanczos, keep it.
+    """
 
     step: float
     offset: float = 0.0
+    sharp: bool = False
 
     def taps(self, first: int, count: int, *, source_size: int) -> Taps:
         centres = self.offset + (np.arange(first, first + count) + 0.5) * self.step
         covered = (centres >= 0) & (centres <= source_size)
         centres = centres.clip(0, source_size)[:, None]
-        reach = max(self.step, 1.0)
+        width, sharp = max(self.step, 1.0), self.sharp and self.step != 1
+        reach = width * (_LANCZOS_LOBES if sharp else 1)
         sources = np.ceil(centres - reach - 0.5).astype(int) + np.arange(math.ceil(2 * reach))
-        weights = np.maximum(1 - np.abs(sources + 0.5 - centres) / reach, 0)
+        away = np.abs(sources + 0.5 - centres) / width
+        if sharp:
+            weights = np.sinc(away) * np.sinc(away / _LANCZOS_LOBES) * (away < _LANCZOS_LOBES)
+        else:
+            weights = np.maximum(1 - away, 0)
         weights[(sources < 0) | (sources >= source_size)] = 0
         weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
         return Taps(sources.clip(0, source_size - 1), weights, covered, shrinks=self.step > 1)
@@ -90,6 +103,7 @@ def resample(
     """
     usable = down.covered[:, None] & across.covered
     result = np.empty((*usable.shape, values.shape[2]), values.dtype)
+    overshoots = min(across.weights.min(), down.weights.min()) < 0
     for row in range(0, len(result), _ROWS_AT_ONCE):
         rows = slice(row, row + _ROWS_AT_ONCE)
         taps = down[rows]
@@ -100,7 +114,11 @@ def resample(
             share = 1 - _mix(~valid[source_rows, :, None], across, taps)
             usable[rows] &= share[..., 0] > 0.5
             mixed /= np.maximum(share, 0.5)
-        result[rows] = mixed if values.dtype.kind == "f" else np.rint(mixed, out=mixed)
+        if values.dtype.kind != "f":
+            np.rint(mixed, out=mixed)
+            if overshoots:
+                mixed.clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max, out=mixed)
+        result[rows] = mixed
     return result, usable
 
 
@@ -118,11 +136,16 @@ PIECE_PX = 2048
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """`pan` is a finer panchromatic file. `mask` holds polygons, which `read_area` reads."""
+    """`pan` is a finer panchromatic file. `mask` holds polygons, which `read_area` reads.
+
+    The user may state the names of the bands in file order, and a factor for the values.
+    """
 
     image: str
     pan: str | None = None
     mask: str | None = None
+    band_order: tuple[str, ...] = ()
+    value_scale: float | None = None
 
     @property
     def paths(self) -> list[str]:
@@ -138,20 +161,35 @@ class ImageFacts:
     georeference: Georeference | None
     orientation: int = 1
     """The EXIF turn from the stored pixels to these, which are upright."""
+    rough_place: Georeference | None = None
+    """By RPCs, by control points that fit no grid, or on a grid with no CRS (`crs` is blank)."""
+    assumed_bands: tuple[str, ...] = ()
+    """What the file's bands were taken to be, in its order, if nobody named them."""
+
+    @property
+    def pixel_m(self) -> Scales | None:
+        place = self.georeference or self.rough_place
+        return pixel_sides_m(place.resolution_m, place.aspect) if place and place.crs else None
 
     @property
     def extent(self) -> Window:
         return Window(0, 0, self.width, self.height)
 
-    def scaled_size(self, scale: float) -> tuple[int, int]:
+    def scaled_size(self, scale: float | Scales) -> tuple[int, int]:
         """Width and height at `scale` new pixels for each of the image's own."""
-        return max(round(self.width * scale), 1), max(round(self.height * scale), 1)
+        across, down = scale if isinstance(scale, tuple) else (scale, scale)
+        return max(round(self.width * across), 1), max(round(self.height * down), 1)
 
     def resized(self, width: int, height: int) -> "ImageFacts":
-        place = self.georeference
-        if place is not None:
-            place = place.coarsened(self.width / width, self.height / height)
-        return replace(self, width=width, height=height, georeference=place)
+        place, rough = (
+            grid and grid.coarsened(self.width / width, self.height / height)
+            for grid in (self.georeference, self.rough_place)
+        )
+        return replace(self, width=width, height=height, georeference=place, rough_place=rough)
+
+
+def pixel_sides_m(resolution_m: float, aspect: float) -> Scales:
+    return resolution_m * math.sqrt(aspect), resolution_m / math.sqrt(aspect)
 
 
 @dataclass(frozen=True)
@@ -168,6 +206,12 @@ class Pixels:
             return cls(values)
         values[~valid] = 0
         return cls(values, valid)
+
+    def part(self, window: Window, whole: Window) -> "Pixels":
+        """A view of `window`, where these are the pixels of `whole`."""
+        inside = window.within(whole)
+        valid = None if self.valid is None or self.valid[inside].all() else self.valid[inside]
+        return Pixels(self.values[inside], valid)
 
     @property
     def valid_mask(self) -> NDArray[np.bool_]:
@@ -190,12 +234,12 @@ class Image(ABC):
             return self._read_inside(window)
         return self._assemble(window, [] if inside.is_empty else [inside])
 
-    def resized(self, width: int, height: int) -> "Image":
+    def resized(self, width: int, height: int, *, sharp: bool = False) -> "Image":
         """The same extent on another grid, antialiased."""
         facts = self.facts
         if (width, height) == (facts.width, facts.height):
             return self
-        across, down = Axis(facts.width / width), Axis(facts.height / height)
+        across, down = Axis(facts.width / width, 0, sharp), Axis(facts.height / height, 0, sharp)
         return Resampled(self, facts.resized(width, height), across=across, down=down)
 
     def close(self) -> None:  # noqa: B027 (a view holds nothing)
@@ -238,6 +282,24 @@ class Resampled(Image):
 
 
 _ROWS_IN_CACHE = 64
+
+
+class Multiplied(Image):
+    """The values of `source` times `factor`. It closes its source."""
+
+    def __init__(self, source: Image, factor: float) -> None:
+        self.facts = replace(source.facts, dtype="float32")
+        self._source, self._factor = source, factor
+
+    def _read_inside(self, window: Window) -> Pixels:
+        pixels = self._source.read(window)
+        return Pixels(np.multiply(pixels.values, self._factor, dtype=np.float32), pixels.valid)
+
+    def resized(self, width: int, height: int, *, sharp: bool = False) -> Image:
+        return Multiplied(self._source.resized(width, height, sharp=sharp), self._factor)
+
+    def close(self) -> None:
+        self._source.close()
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from PIL.ImageFile import ImageFile
 
 from wildtally.errors import ImageError
 from wildtally.imagery.bands import GREY, RGB
-from wildtally.imagery.geo import Window, world_file_georeference
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, Pixels
+from wildtally.imagery.location import locate_photo
 from wildtally.storage.prefetch import at_hand
 
 MAX_PHOTO_PIXELS = 300_000_000
@@ -63,7 +64,7 @@ class Photo(Image):
             layout = str(picture.tile[0].args) if picture.tile else ""
         # Pillow would keep only the high byte of these.
         self.is_deep_colour = layout.endswith(";16B") and mode != "I;16"
-        georeference = world_file_georeference(path, width, height)
+        georeference, rough_place = locate_photo(path)
         # A world file describes the pixels as they are stored, and a GIS shows them so.
         self._orientation = int(orientation) if orientation in _UPRIGHT and not georeference else 1
         facts = ImageFacts(
@@ -71,15 +72,16 @@ class Photo(Image):
             bands=(GREY,) if mode in _GREY_MODES else RGB,
             dtype="uint16" if mode == "I;16" else "uint8",
             georeference=georeference,
+            rough_place=rough_place,
             orientation=self._orientation,
         )
         self._is_resized = size is not None
         self.facts = facts.resized(*size) if size else facts
 
-    def resized(self, width: int, height: int) -> Image:
+    def resized(self, width: int, height: int, *, sharp: bool = False) -> Image:
         unchanged = (width, height) == (self.facts.width, self.facts.height)
-        if unchanged or self._has_alpha or width * height > _MAX_RESIZED_AT_ONCE:
-            return super().resized(width, height)
+        if sharp or unchanged or self._has_alpha or width * height > _MAX_RESIZED_AT_ONCE:
+            return super().resized(width, height, sharp=sharp)
         return Photo(self._path, size=(width, height), as_stored=self._as_stored)
 
     def close(self) -> None:

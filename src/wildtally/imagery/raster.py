@@ -21,8 +21,9 @@ from wildtally.errors import ImageError
 from wildtally.imagery import gdal
 from wildtally.imagery.bands import GREY, RGB, Band, band_name, is_placeholder, placeholder
 from wildtally.imagery.gdal import open_source, widest_part_block
-from wildtally.imagery.geo import Georeference, Window, georeference, world_file_georeference
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels
+from wildtally.imagery.location import locate
 from wildtally.storage.paths import as_path
 from wildtally.storage.threads import stop_if_abandoned
 
@@ -187,7 +188,10 @@ class Raster(Image):
         else:
             self.bands, dtype = [Band(name, stated=True) for name in RGB], "uint8"
         names = tuple(band.name for band in self.bands)
-        self.facts = ImageFacts(dataset.width, dataset.height, names, dtype, _place(dataset, path))
+        place, rough = locate(dataset, path)
+        self.facts = ImageFacts(
+            dataset.width, dataset.height, names, dtype, place, rough_place=rough
+        )
 
     def _read_inside(self, window: Window) -> Pixels:
         stop_if_abandoned()
@@ -226,12 +230,3 @@ def _palette(dataset: Any) -> NDArray[np.uint8] | None:
     if dataset.colorinterp[0] != ColorInterp.palette:
         return None
     return np.array([colour[:3] for colour in dataset.colormap(1).values()], np.uint8)
-
-
-def _place(dataset: Any, path: str) -> Georeference | None:
-    if dataset.transform.is_identity:
-        return None
-    if not dataset.crs:
-        return world_file_georeference(path, dataset.width, dataset.height)
-    crs, transform = dataset.crs.to_wkt(), dataset.transform[:6]
-    return georeference(crs, transform, width=dataset.width, height=dataset.height, path=path)

@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,17 @@ from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.sketch import Sketch
 from wildtally.inference.drift import judge_image
+from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections
 from wildtally.inference.radiometry import Region
+from wildtally.inference.suitability import Suitability
 from wildtally.storage.prefetch import fetched_ahead
+
+# Counts that differ by less than either are the same. A regressor's are fractional.
+_SAME_COUNT, _SAME_COUNT_SHARE = 0.75, 0.03
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,25 @@ class Target:
     """A window around `area`, which spares a detector the rest of the scene."""
     map_path: Path | None = None
     """Where a detector writes its probability map, which is too large to hand back."""
+    refusal: str = ""
+    """Why it fails, where that is known from the survey's other images."""
+    is_labelled: bool = False
+    """It is then counted however unsuited the model is, since its score will show the harm."""
 
     def where_to_count(self, facts: ImageFacts) -> Any:
         if self.area is not None or not self.files.mask:
             return self.area
+        import shapely
+
         from wildtally.imagery.masks import read_area
 
-        return read_area(self.files.mask, facts)
+        area = read_area(self.files.mask, facts)
+        if shapely.clip_by_rect(area, 0, 0, facts.width, facts.height).area < 1:
+            raise ImageError(
+                f"{self.files.mask} covers no part of {self.files.image}: check that it is this "
+                "scene's mask, and that both have the right CRS"
+            )
+        return area
 
 
 @dataclass(frozen=True)
@@ -56,6 +74,9 @@ class Tally:
     """A regressor's, which has no points to tell them by."""
     sketch: Sketch | None = field(default=None, repr=False)
     """Of the pixels that were read, by which a copy is found without reading them again."""
+    levels: Levels = field(default_factory=Levels, repr=False)
+    unsuited: str = ""
+    """Why `count` would refuse this labelled image."""
 
     @property
     def count(self) -> float:
@@ -80,17 +101,53 @@ def fetched(targets: Iterable[Target]) -> Iterator[Target]:
 
 class Counter(ABC):
     finds_points: bool
+    _suitability: Suitability
 
     @abstractmethod
+    def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
+        """A result for each target, in order, whatever its values are."""
+
     def count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
-        """A result for each target, in order. An image that cannot be read fails alone."""
+        """A result for each target, in order. An image that the model cannot count fails alone."""
+        for result in self._count(targets):
+            if isinstance(result, Failure) or not (reason := self._why_unsuited(result)):
+                yield result
+            elif result.target.is_labelled:
+                yield replace(result, unsuited=reason)
+            else:
+                if result.target.map_path:
+                    result.target.map_path.unlink(missing_ok=True)
+                yield Failure(result.target, reason)
 
     def count_all(self, targets: Iterable[Target]) -> Iterator[Tally]:
         """For labelled data, where a missing image would bias a score."""
-        for result in self.count(fetched(targets)):
+        for result in self.count(fetched(replace(one, is_labelled=True) for one in targets)):
             if isinstance(result, Failure):
                 raise ImageError(result.reason)
             yield result
+
+    @contextmanager
+    def _opened(self, target: Target) -> Iterator[Image]:
+        if target.refusal:
+            raise ImageError(target.refusal)
+        with self._suitability.card.imagery.open(target.files) as image:
+            reason = self._suitability.why_out_of_scale(target.files, image.facts)
+            if reason and not target.is_labelled:
+                raise ImageError(reason)
+            yield image
+
+    def _why_unsuited(self, tally: Tally) -> str:
+        target, facts = tally.target, tally.facts
+        if reason := self._suitability.why_out_of_scale(target.files, facts):
+            return reason
+        for doubt in self._suitability.doubts(target.files, facts, tally.levels, tally.regions):
+            if not doubt.cured:
+                return doubt.reason
+            [cured] = self._count([replace(target, files=doubt.cured, map_path=None)])
+            change = abs(cured.counts - tally.counts).sum() if isinstance(cured, Tally) else 0
+            if change >= max(_SAME_COUNT_SHARE * tally.count, _SAME_COUNT):
+                return doubt.reason
+        return ""
 
 
 def count_columns(classes: Sequence[str]) -> list[str]:

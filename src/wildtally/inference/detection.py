@@ -9,12 +9,13 @@ import numpy as np
 
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import ImageFacts
+from wildtally.imagery.image import ImageFacts, Scales
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.peaks import Map
 from wildtally.inference.radiometry import Appraisal
 from wildtally.inference.runtimes import Runtime
 from wildtally.inference.scanner import MapListener, Scanner, Tiling
+from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import DetectionCard
 from wildtally.storage.files import remove, whole
 from wildtally.storage.threads import map_ahead
@@ -22,7 +23,7 @@ from wildtally.storage.threads import map_ahead
 
 @contextmanager
 def probability_writer(
-    path: Path, facts: ImageFacts, *, scale: float, output_stride: int
+    path: Path, facts: ImageFacts, *, scale: float | Scales, output_stride: int
 ) -> Iterator[MapListener]:
     """Gives the `on_map` for a scan of the image that `facts` describes."""
     import rasterio
@@ -89,9 +90,10 @@ class DetectionCounter(Counter):
         min_score: float | None = None,
         window_px: int | None = None,
         appraise: Appraisal | None = None,
+        suitability: Suitability | None = None,
     ) -> None:
         """With `min_score`, detections below the threshold are returned too, but not counted."""
-        self._card = card
+        self._card, self._suitability = card, suitability or Suitability(card)
         # One image or window is read while the network has the others.
         self._threads = runtime.lanes + 1
         windows_px = _FP32_WINDOW_PX if runtime.precision == "fp32" else _REDUCED_WINDOW_PX
@@ -111,22 +113,29 @@ class DetectionCounter(Counter):
             threads=self._threads,
         )
 
-    def count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
-        return map_ahead(self._count, targets, threads=self._threads)
+    def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
+        return map_ahead(self._count_one, targets, threads=self._threads)
 
-    def _count(self, target: Target) -> Tally | Failure:
+    def _count_one(self, target: Target) -> Tally | Failure:
         card = self._card
         try:
-            with card.imagery.open(target.files) as image:
-                facts, place = image.facts, image.facts.georeference
-                scale = card.scale * card.imagery.rescaling(place.resolution_m if place else None)
+            with self._opened(target) as image:
+                facts = image.facts
+                across, down = card.imagery.rescaling(facts.pixel_m)
+                scale = card.scale * across, card.scale * down
+                sharp = card.imagery.wants_sharp(facts, facts.scaled_size(scale))
                 writer = target.map_path and probability_writer(
                     target.map_path, facts, scale=scale, output_stride=card.output_stride
                 )
                 with writer or nullcontext() as on_map:
                     area = target.where_to_count(facts)
                     scan = self._scanner.scan(
-                        image, scale=scale, area=area, region=target.region, on_map=on_map
+                        image,
+                        scale=scale,
+                        sharp=sharp,
+                        area=area,
+                        region=target.region,
+                        on_map=on_map,
                     )
         except ImageError as error:
             return Failure(target, str(error))
@@ -140,4 +149,5 @@ class DetectionCounter(Counter):
             scan.detections,
             regions=scan.regions,
             sketch=scan.sketch,
+            levels=scan.levels,
         )

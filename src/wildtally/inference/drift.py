@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from wildtally.errors import WildtallyError
+from wildtally.inference.light import TrainingLight
 from wildtally.inference.radiometry import (
     CONTRAST,
     DARKEST,
@@ -75,10 +76,22 @@ class DriftProfile:
     def save(self, folder: Path) -> None:
         (folder / PROFILE).write_bytes(save(asdict(self)))
 
-    def scores(self, descriptions: Vectors) -> Vectors:
+    def scores(self, descriptions: Vectors, light: TrainingLight | None = None) -> Vectors:
         """For each of SIGNS: 0 is usual, and above 1 is unlike the training imagery."""
         signs = _signs(descriptions, self.light, self.ground, self.broad_ground)
-        return (signs - self.usual) / (self.limits - self.usual)
+        scores = (signs - self.usual) / (self.limits - self.usual)
+        # Where the training imagery holds sea, a black image lies within the limit of every sign.
+        # Darkness is a ratio, which no distance shows.
+        if light:
+            dimness = light.dimness(descriptions)
+            scores[dimness > 1, _LIGHT] = np.maximum(scores[:, _LIGHT], dimness)[dimness > 1]
+        return scores
+
+    def light_distances(self, radiometry: Vectors) -> Vectors:
+        """From the training imagery's radiometry, as a share of the distance that is flagged."""
+        logarithms = _log_distance(radiometry[:, CONTRAST:], self.light) - self.limits[_LIGHT]
+        distances: Vectors = np.exp(logarithms)
+        return distances
 
 
 def _signs(descriptions: Vectors, light: Vectors, ground: Vectors, broad: Vectors) -> Vectors:

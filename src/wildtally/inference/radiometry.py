@@ -6,7 +6,7 @@ memory, at a fifth of the int8 network's time.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -120,6 +120,8 @@ class Region:
     window: Window
     """In the image's own pixels."""
     values: Vectors
+    radiometry: Vectors = field(default_factory=lambda: np.empty(0, np.float32))
+    """Its description up to the last band."""
 
 
 def describe(pieces: Sequence[Vectors], *, out_of: int) -> Vectors | None:
@@ -149,7 +151,11 @@ def whole_region(
         return []
     cells = describe_cells(pixels, embeddings)
     description = describe([summarise(cells)], out_of=cells[..., VALID].size)
-    return [] if description is None else [Region(window, appraise(description[None])[0])]
+    return [] if description is None else [_region(window, description, appraise, pixels.shape[2])]
+
+
+def _region(window: Window, description: Vectors, appraise: Appraisal, bands: int) -> Region:
+    return Region(window, appraise(description[None])[0], description[: FIRST_BAND + bands].copy())
 
 
 class RegionGrid:
@@ -159,10 +165,16 @@ class RegionGrid:
     """
 
     def __init__(
-        self, target: Window, scales: tuple[float, float], *, cell_px: int, appraise: Appraisal
+        self,
+        target: Window,
+        scales: tuple[float, float],
+        *,
+        cell_px: int,
+        bands: int,
+        appraise: Appraisal,
     ) -> None:
         self._target, self._scales, self._cell_px = target, scales, cell_px
-        self._appraise = appraise
+        self._appraise, self._bands = appraise, bands
         self._cols = self._spans(target.col, target.right)
         self._rows = self._spans(target.row, target.bottom)
         self._open: dict[Window, list[Vectors]] = defaultdict(list)
@@ -193,8 +205,8 @@ class RegionGrid:
             cells = self._cells(region)
             description = describe(self._open.pop(region), out_of=cells.width * cells.height)
             if description is not None:
-                values = self._appraise(description[None])[0]
-                self._done.append(Region(unscaled(region, self._scales), values))
+                window = unscaled(region, self._scales)
+                self._done.append(_region(window, description, self._appraise, self._bands))
 
     def _spans(self, start: int, stop: int) -> list[tuple[int, int]]:
         edges = np.linspace(start, stop, max(round((stop - start) / REGION_PX), 1) + 1)

@@ -14,8 +14,10 @@ from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, Pixels
 from wildtally.imagery.sketch import Sketch, sketch_part
 from wildtally.inference.counter import Counter, Failure, Tally, Target
+from wildtally.inference.light import Levels
 from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
 from wildtally.inference.runtimes import Array, Runtime
+from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import RegressionCard
 from wildtally.storage.threads import map_ahead
 
@@ -42,17 +44,24 @@ class _Squeezed:
     inputs: Array
     valid_share: float
     sketch: Sketch
+    levels: Levels
 
 
 class RegressionCounter(Counter):
     finds_points = False
 
     def __init__(
-        self, card: RegressionCard, runtime: Runtime, *, appraise: Appraisal | None = None
+        self,
+        card: RegressionCard,
+        runtime: Runtime,
+        *,
+        appraise: Appraisal | None = None,
+        suitability: Suitability | None = None,
     ) -> None:
         self._card, self._runtime, self._appraise = card, runtime, appraise
+        self._suitability = suitability or Suitability(card)
 
-    def count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
+    def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
         batch_size = max(1, self._runtime.batch_px // math.prod(self._card.input_size))
         loaded = map_ahead(self._load, targets, ahead=2 * batch_size)
         batches = iter(lambda: list(islice(loaded, batch_size)), [])
@@ -70,20 +79,20 @@ class RegressionCounter(Counter):
     def _load(self, target: Target) -> _Squeezed | Tally | Failure:
         card = self._card
         try:
-            with card.imagery.open(target.files) as image:
+            with self._opened(target) as image:
                 facts = image.facts
                 area = target.where_to_count(facts)
-                on_ground = facts.georeference and card.imagery.resolution_m
-                if on_ground and not self._is_of_usual_size(facts, _GROUND_TOLERANCE):
+                on_ground = facts.pixel_m and card.imagery.resolution_m
+                if on_ground and not self._is_usual_ground(facts):
                     return self._count_in_pieces(target, image, area)
-                view = image.resized(*card.input_size)
+                view = card.imagery.resized(image, card.input_size)
                 pixels = read_within(view, view.facts.extent, area, facts)
         except ImageError as error:
             return Failure(target, str(error))
         sketch = sketch_part(pixels.values, view.facts.extent, view.facts)
-        return _Squeezed(
-            target, facts, card.scaling.apply(pixels), pixels.valid_mask.mean(), sketch
-        )
+        inputs, valid = card.scaling.apply(pixels), pixels.valid_mask
+        levels = Levels.of(pixels.values, valid)
+        return _Squeezed(target, facts, inputs, valid.mean(), sketch, levels)
 
     def _tally(self, item: _Squeezed, counts: Array, heat: Array, embeddings: Array) -> Tally:
         facts, warning = item.facts, ""
@@ -102,22 +111,21 @@ class RegressionCounter(Counter):
             regions=whole_region(facts.extent, item.inputs, embeddings, self._appraise),
             region_counts={facts.extent: float(by_class.sum())},
             sketch=item.sketch,
+            levels=item.levels,
         )
 
     def _count_in_pieces(self, target: Target, image: Image, area: Any) -> Tally:
         """Squeezing a scene of another extent would show its animals at the wrong size."""
         card, facts = self._card, image.facts
-        size = [
-            max(1, round(side * self._rescaling(facts) * squeezed / usual))
-            for side, squeezed, usual in zip(
-                (facts.width, facts.height), card.input_size, card.image_size, strict=True
-            )
-        ]
-        view = image.resized(*size)
+        factors = np.multiply(card.imagery.rescaling(facts.pixel_m), card.input_size)
+        across, down = (factors / card.image_size).tolist()
+        size = facts.scaled_size((across, down))
+        view = card.imagery.resized(image, size)
         columns, rows = (math.ceil(a / b) for a, b in zip(size, card.input_size, strict=True))
         counts, heat = np.zeros(len(card.classes)), np.zeros((rows, columns), np.float32)
         scales = size[0] / facts.width, size[1] / facts.height
         valid_px, regions, region_counts, sketches = 0, [], {}, []
+        levels = Levels()
         for row, column in np.ndindex(rows, columns):
             width, height = card.input_size
             piece = Window(column * width, row * height, width, height)
@@ -135,6 +143,7 @@ class RegressionCounter(Counter):
                 counts += found
                 heat[row, column] = found.sum()
                 valid_px += in_piece
+                levels += Levels.of(pixels.values, pixels.valid_mask)
         surveyed_px = valid_px * facts.width * facts.height / math.prod(size)
         return Tally(
             target,
@@ -145,15 +154,20 @@ class RegressionCounter(Counter):
             regions=regions,
             region_counts=region_counts,
             sketch=np.sum(sketches, axis=0),
+            levels=levels,
         )
 
-    def _rescaling(self, facts: ImageFacts) -> float:
-        place = facts.georeference
-        return self._card.imagery.rescaling(place.resolution_m if place else None)
+    def _is_usual_ground(self, facts: ImageFacts) -> bool:
+        """Oblong pixels can make ground of the usual area another shape."""
+        across, down = self._card.imagery.rescaling(facts.pixel_m)
+        width, height = self._card.image_size
+        stretch = across * facts.width / (down * facts.height) / (width / height)
+        keeps_shape = across == down or max(stretch, 1 / stretch) <= _GROUND_TOLERANCE
+        return keeps_shape and self._is_of_usual_size(facts, _GROUND_TOLERANCE)
 
     def _is_of_usual_size(self, facts: ImageFacts, tolerance: float) -> bool:
         least, greatest = self._card.side_range_px
-        side = math.sqrt(facts.width * facts.height) * self._rescaling(facts)
+        side = math.sqrt(math.prod(facts.scaled_size(self._card.imagery.rescaling(facts.pixel_m))))
         return least / tolerance <= side <= greatest * tolerance
 
     def _corrected(self, counts: Array) -> NDArray[np.float64]:

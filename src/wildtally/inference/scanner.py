@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from wildtally.imagery.bands import WATER_REACH_PX, is_water
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Image, Scaling
+from wildtally.imagery.image import Image, Scales, Scaling
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
+from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
 from wildtally.inference.radiometry import Appraisal, Region, RegionGrid, describe_cells
 from wildtally.progress import track
@@ -90,6 +91,7 @@ class Scan:
     surveyed_px: float
     regions: Sequence[Region]
     sketch: Sketch
+    levels: Levels
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class _Patch:
     window: Window
     inputs: Map | None = None
     sketch: Sketch | None = None
+    levels: Levels = field(default_factory=Levels)
 
 
 @dataclass(frozen=True)
@@ -136,21 +139,26 @@ class Scanner:
         self,
         image: Image,
         *,
-        scale: float,
+        scale: float | Scales,
+        sharp: bool = False,
         area: Any = None,
         region: Window | None = None,
         on_map: MapListener | None = None,
     ) -> Scan:
         """`scale` is working pixels for each of the image's, which `area` and `region` are in."""
         native = image.facts
-        working = image.resized(*native.scaled_size(scale))
+        working = image.resized(*native.scaled_size(scale), sharp=sharp)
         scales = (working.facts.width / native.width, working.facts.height / native.height)
         region = native.extent.intersection(region or native.extent)
         target = _scaled(region, scales).intersection(working.facts.extent)
         cores, grid = self.tiling.cores(target), None
         if self.appraise:
             grid = RegionGrid(
-                target, scales, cell_px=self.tiling.alignment_px, appraise=self.appraise
+                target,
+                scales,
+                cell_px=self.tiling.alignment_px,
+                bands=len(native.bands),
+                appraise=self.appraise,
             )
 
         def answer(core: Window) -> _Answer:
@@ -161,10 +169,11 @@ class Scanner:
             map(answer, cores) if len(cores) < 2 else map_ahead(answer, cores, threads=self.threads)
         )
         many = len(cores) >= _WINDOWS_WORTH_REPORTING
-        found, surveyed_px, sketch = [], 0.0, BLANK.copy()
+        found, surveyed_px, sketch, levels = [], 0.0, BLANK.copy(), Levels()
         for one in track(answers, "Scanning", total=len(cores)) if many else answers:
             found.append(one.detections)
             surveyed_px += one.surveyed_px
+            levels += one.patch.levels
             if one.patch.sketch is not None:
                 sketch += one.patch.sketch
             if grid and one.descriptions is not None:
@@ -177,6 +186,7 @@ class Scanner:
             surveyed_px,
             grid.finish() if grid else (),
             sketch,
+            levels,
         )
 
     def _load(self, image: Image, core: Window, area: Any, scales: tuple[float, float]) -> _Patch:
@@ -201,8 +211,9 @@ class Scanner:
             water = is_water(unpadded, image.facts.bands, threshold=self.water_threshold)
             surveyed &= ~water[core.within(window)]
         inputs = self.scaling.apply(pixels) if surveyed.any() else None
-        sketch = sketch_part(pixels.values[core.within(window)], core, image.facts)
-        return _Patch(core, surveyed, window, inputs, sketch)
+        own = pixels.values[core.within(window)]
+        sketch = sketch_part(own, core, image.facts)
+        return _Patch(core, surveyed, window, inputs, sketch, Levels.of(own, surveyed))
 
     def _answer(
         self,

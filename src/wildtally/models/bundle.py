@@ -1,5 +1,6 @@
 """A model on disk: weights, an exported graph and its card. Nothing in it is unpickled."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -8,14 +9,16 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.files import open_image
-from wildtally.imagery.image import Image, ImageFiles, Scaling
+from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Scales, Scaling
 from wildtally.storage.digests import digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
 from wildtally.study.tasks import NetworkName
 
 FORMAT = 2
-# Resampling blurs, and a network does not notice so small a change of scale.
-_SAME_RESOLUTION = 0.03
+# A network does not notice so small a change of scale.
+_SAME_RESOLUTION = 0.05
+# Shrunk by more than this, an image looks alike whichever filter did it.
+_SLIGHT_SHRINK = 0.8
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
@@ -30,24 +33,56 @@ class Imagery(BaseModel):
     declared_bands: tuple[str, ...] | None = Field(description="For files that name no bands.")
     dtype: str
     resolution_m: float | None = Field(description="The median, where it is georeferenced.")
+    coarsest_m: float | None = Field(None, description="The coarsest that it is known to count.")
+    square_pixels: bool = Field(False, description="Whether oblong pixels were made square for it.")
 
     def open(self, files: ImageFiles) -> Image:
         """Open an image with this imagery's bands, or say why the model cannot read it."""
-        image = open_image(files, bands=self.bands, declared=self.declared_bands)
-        if (image.facts.dtype == "uint8") != (self.dtype == "uint8"):
+        image = open_image(
+            files, bands=self.bands, declared=self.declared_bands, without_collar=True
+        )
+        if not files.value_scale and (image.facts.dtype == "uint8") != (self.dtype == "uint8"):
             image.close()
             raise ImageError(
                 f"{files.image} holds {image.facts.dtype} values, and the model was trained on "
-                f"{self.dtype}: export it as the training images were"
+                f"{self.dtype}: export it as the training images were, or give the factor that "
+                "converts its values with --value-scale or a `value_scale` column"
             )
         return image
 
-    def rescaling(self, resolution_m: float | None) -> float:
-        """The factor that brings an image to this imagery's ground resolution."""
-        if resolution_m is None or self.resolution_m is None:
-            return 1.0
-        factor = resolution_m / self.resolution_m
-        return 1.0 if abs(factor - 1) < _SAME_RESOLUTION else factor
+    def rescaling(self, pixel_m: Scales | None) -> Scales:
+        """The factors that bring an image to square pixels of this imagery's size."""
+        if pixel_m is None or self.resolution_m is None:
+            return 1.0, 1.0
+        across, down = (side_m / self.resolution_m for side_m in pixel_m)
+        if self._may_be_oblong and abs(math.sqrt(across * down) - 1) < _SAME_RESOLUTION:
+            return 1.0, 1.0
+        across, down = (1.0 if abs(f - 1) < _SAME_RESOLUTION else f for f in (across, down))
+        return across, down
+
+    def wants_sharp(self, facts: ImageFacts, size: tuple[int, int]) -> bool:
+        """Whether an image needs the sharp filter to reach `size` as crisp as the training imagery.
+
+        The bilinear one is right only where it blurred that imagery as much.
+        """
+        if (rescaling := self.rescaling(facts.pixel_m)) == (1, 1):
+            return False
+        factor = math.sqrt(math.prod(size) / (facts.width * facts.height))
+        in_training = factor / math.sqrt(math.prod(rescaling))
+        return abs(in_training - 1) < _SAME_RESOLUTION or in_training < 1 < factor / _SLIGHT_SHRINK
+
+    def resized(self, image: Image, size: tuple[int, int]) -> Image:
+        return image.resized(*size, sharp=self.wants_sharp(image.facts, size))
+
+    @property
+    def _may_be_oblong(self) -> bool:
+        """Models once learnt pixels in degrees as they were, and must go on seeing them so.
+
+        Such a resolution was measured on the ellipsoid, where a projection's is a round number.
+        """
+        measured = self.resolution_m or 0
+        is_round = math.isclose(measured, float(f"{measured:.10g}"), rel_tol=1e-14)
+        return not (self.square_pixels or is_round)
 
 
 class Change(BaseModel):

@@ -12,6 +12,7 @@ from wildtally.counting.count import count_images, target_of
 from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
 from wildtally.counting.folder import SUMMARY
 from wildtally.counting.moves import copy_count
+from wildtally.counting.overlaps import find_overlaps
 from wildtally.imagery.formats import IMAGE_SUFFIXES
 from wildtally.inference.counter import Tally, fetched
 from wildtally.inference.loading import load_counter
@@ -159,7 +160,9 @@ def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, s
     if not failures:
         return False
     failed = images[images["image"].isin([failure["image"] for failure in failures])]
-    results = load_counter(bundle).count(fetched(map(target_of, failed.itertuples())))
+    overlaps = find_overlaps(images, bundle.card.imagery.open)
+    targets = (target_of(row, overlaps.get(row.Index)) for row in failed.itertuples())
+    results = load_counter(bundle).count(fetched(targets))
     gains = any(isinstance(result, Tally) for result in results)
     note("an image that failed can be read now" if gains else "the images that failed still do")
     return gains

@@ -15,7 +15,7 @@ from wildtally.inference.counter import Tally, Target
 from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.models.bundle import Bundle, Card, Imagery
-from wildtally.progress import track
+from wildtally.progress import note, track
 
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
@@ -67,6 +67,8 @@ class Task(ABC):
         samples = self.data.samples("test")
         runtime = load_runtime(bundle)
         tallies = self.tallies(bundle, samples, runtime)
+        if unsuited := [tally.unsuited for tally in tallies if tally.unsuited]:
+            note(f"`count` would refuse {len(unsuited):,} of the scored test images: {unsuited[0]}")
         table = self.tabulate(bundle, samples, tallies)
         truth = self.class_counts(samples)
         predicted = np.array([tally.counts for tally in tallies])
@@ -113,4 +115,8 @@ def describe_imagery(dataset: Dataset, training: Sequence[Sample]) -> Imagery:
         declared_bands=dataset.study.bands,
         dtype=dataset.images["dtype"][0],
         resolution_m=known(resolutions_m.median()),
+        coarsest_m=max(
+            (max(sample.pixel_m) for sample in training if sample.pixel_m), default=None
+        ),
+        square_pixels=True,
     )

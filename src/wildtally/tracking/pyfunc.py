@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from mlflow.pyfunc.model import PythonModel
 
-from wildtally.imagery.image import ImageFiles
+from wildtally.datasets.catalog import STATED_COLUMNS, files_of_row
 from wildtally.inference.counter import Target, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
@@ -32,7 +32,7 @@ class CountingModel(PythonModel):
         self._counter = load_counter(self._bundle)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """Image paths, or a frame with `image` (and `pan`, `mask`), to the rows of counts.csv.
+        """Image paths, or a frame like an image table, to the rows of counts.csv.
 
         It has no type hints, because MLflow would take them for a schema.
         """
@@ -41,11 +41,9 @@ class CountingModel(PythonModel):
         table = pd.DataFrame(model_input)
         if "image" not in table:
             raise ValueError("give image paths, or a table with an `image` column")
-        files = table.reindex(columns=["image", "pan", "mask"]).astype("str").fillna("")
-        targets = (
-            Target(ImageFiles(image, pan or None, mask or None))
-            for image, pan, mask in files.itertuples(index=False)
-        )
+        columns = ["image", "pan", "mask", *STATED_COLUMNS]
+        files = table.reindex(columns=columns).astype("str").fillna("")
+        targets = [Target(files_of_row(row)) for row in files.itertuples()]
         classes = self._bundle.card.classes
         with snapshot():
             rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]

@@ -39,8 +39,8 @@ def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) ->
     radius_px = study.radius_px(imagery.resolution_m)
     sizes, gaps = [np.empty(0)], [np.empty(0)]
     for sample in samples[:: max(1, len(samples) // 1000)]:
-        rescaling = imagery.rescaling(sample.resolution_m)
-        sizes.append(data.clicks.of(sample)["size_px"].dropna().to_numpy() * rescaling)
+        rescaling = np.array(imagery.rescaling(sample.pixel_m))
+        sizes.append(data.clicks.of(sample)["size_px"].dropna().to_numpy() * rescaling.mean())
         xy = data.truth.of(sample)[["x", "y"]].to_numpy() * rescaling
         if len(xy) > 1:
             gaps.append(KDTree(xy).query(xy, k=2)[0][:, 1])
@@ -94,8 +94,8 @@ def cut_tiles(
     for sample in data.samples(split):
         if rule != "mixed" and not can_decide(rule, sample.observers):
             continue
-        factor = scale * imagery.rescaling(sample.resolution_m)
-        size = (max(1, round(sample.width * factor)), max(1, round(sample.height * factor)))
+        across, down = (scale * factor for factor in imagery.rescaling(sample.pixel_m))
+        size = (max(1, round(sample.width * across)), max(1, round(sample.height * down)))
         scales = np.array(size) / (sample.width, sample.height)
         found = points.of(sample)
         kinds = [classes.get(name, -1) if len(classes) > 1 else 0 for name in found["class"]]
@@ -166,7 +166,7 @@ def _is_sea(tile: Tile, imagery: Imagery) -> bool:
     if tile.is_occupied or not {"green", "nir"} <= set(imagery.bands):
         return False
     with imagery.open(tile.sample.files) as image:
-        return bool(_read(image, tile, water_index=0.0).scored.mean() < 0.5)
+        return bool(_read(image, tile, imagery, water_index=0.0).scored.mean() < 0.5)
 
 
 def prepare_tiles(
@@ -182,15 +182,15 @@ def prepare_tiles(
 
     def read(together: list[Tile]) -> list[Chip]:
         with imagery.open(together[0].sample.files) as image:
-            return [_read(image, tile, water_index=water_index) for tile in together]
+            return [_read(image, tile, imagery, water_index=water_index) for tile in together]
 
     places = [(t.sample.picture, t.sample.area, t.image_size, t.window) for t in tiles]
     identity = places, imagery, water_index
     return prepare_chips(reads, read, identity=identity, files_of=lambda t: t[0].sample.files.paths)
 
 
-def _read(image: Image, tile: Tile, *, water_index: float | None) -> Chip:
-    pixels = image.resized(*tile.image_size).read(tile.window)
+def _read(image: Image, tile: Tile, imagery: Imagery, *, water_index: float | None) -> Chip:
+    pixels = imagery.resized(image, tile.image_size).read(tile.window)
     chip = Chip(pixels, pixels.valid_mask)
     if tile.sample.area is not None:
         from wildtally.imagery.masks import area_mask

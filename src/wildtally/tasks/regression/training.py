@@ -96,7 +96,7 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
     training, validation = task.data.samples("train"), task.data.samples("val")
     imagery = like.imagery if like else describe_imagery(dataset, training)
     sizes = np.array(
-        [np.array([s.width, s.height]) * imagery.rescaling(s.resolution_m) for s in training]
+        [np.array([s.width, s.height]) * imagery.rescaling(s.pixel_m) for s in training]
     )
     width, height = np.median(sizes, axis=0).round().astype(int).tolist()
     crowded_count = float(np.percentile([sample.count for sample in training], 95))
@@ -146,7 +146,7 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
 def _prepare(samples: list[Sample], imagery: Imagery, size: tuple[int, int]) -> PreparedChips:
     def read(sample: Sample) -> list[Chip]:
         with imagery.open(sample.files) as image:
-            view = image.resized(*size)
+            view = imagery.resized(image, size)
             pixels = read_within(view, view.facts.extent, sample.area, image.facts)
         return [Chip(pixels, pixels.valid_mask)]
 

@@ -1,0 +1,187 @@
+"""Whether a model can count an image: by the size of its pixels, its values and its band order.
+
+Imagery that is merely new to a model is counted, and flagged as drift. It is refused only where one
+change to the file would make it ordinary, and would change its count.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
+
+import numpy as np
+
+from wildtally.imagery.bands import RGB
+from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.inference.drift import DriftProfile
+from wildtally.inference.light import Levels, TrainingLight
+from wildtally.inference.radiometry import CONTRAST, FINE_DETAIL, FIRST_BAND, Region
+from wildtally.models.bundle import Card, DetectionCard
+
+# Enlarged by this much, pixels still show nine in ten of the smallest animals.
+MOST_ENLARGED = 1.4
+_FEWEST_WORKING_PX, _MOST_SHRUNK = 4, 0.01
+
+# Dusk and shade stay within these gains. A photo's gamma and its 8 bits leave more room below.
+_DARKEST, _DARKEST_PHOTO, _BRIGHTEST = 1 / 3.5, 1 / 5, 4
+# No light explains these, so not even an empty image is given the benefit of the doubt.
+_FAR_TOO_DARK, _FAR_TOO_BRIGHT = 1 / 30, 100
+_USUAL_SIGMAS, _USUAL_COLOUR_SIGMAS = 2.5, 4
+# A factor multiplies detail as it does brightness. Snow and cloud are bright and smooth.
+_LEAST_DETAIL = 0.5
+
+# Another order must bring the image this many times nearer to the training imagery. It takes less
+# for one that sensors use, with green between red and blue.
+_NEARER_BY_USUAL_ORDER, _NEARER_BY_ANY_ORDER = 1.5, 2.5
+# As a share of the distance at which drift flags the light. Nearer than this, all orders fit.
+_LEAST_DISTANCE = 0.5
+_MOST_BANDS_PERMUTED = 6
+
+
+@dataclass(frozen=True)
+class Doubt:
+    reason: str
+    cured: ImageFiles | None = None
+    """The image as it was probably meant. If that counts the same, there is no harm."""
+
+
+@dataclass(frozen=True)
+class Suitability:
+    card: Card
+    profile: DriftProfile | None = None
+    light: TrainingLight | None = None
+
+    def why_out_of_scale(self, files: ImageFiles, facts: ImageFacts) -> str:
+        """Blank if the image's pixels can be brought to the model's size."""
+        imagery = self.card.imagery
+        if not (facts.pixel_m and imagery.resolution_m):
+            return ""
+        rescaling = imagery.rescaling(facts.pixel_m)
+        sizes = " × ".join(dict.fromkeys(f"{side_m:.3g}" for side_m in facts.pixel_m))
+        found = f"{files.image} has pixels of {sizes} m, and the model learnt from "
+        found += f"{imagery.resolution_m:.3g} m"
+        if max(rescaling) < _MOST_SHRUNK and max(facts.scaled_size(rescaling)) < _FEWEST_WORKING_PX:
+            return f"{found}, so it would shrink to nothing: check its CRS and its units"
+        # Shrinking one side gives the other no detail back.
+        enlarged = math.sqrt(math.prod(max(factor, 1) for factor in rescaling))
+        if enlarged * imagery.resolution_m <= self.coarsest_m * 1.01:
+            return ""
+        return (
+            f"{found}. Beyond {self.coarsest_m:.2g} m it would miss animals: use finer imagery, "
+            "or train a model on imagery like this"
+        )
+
+    @property
+    def coarsest_m(self) -> float:
+        """A model that shrinks its imagery has that much detail to spare."""
+        card, imagery = self.card, self.card.imagery
+        if isinstance(card, DetectionCard):
+            scale = card.scale
+        else:
+            scale = math.sqrt(math.prod(card.input_size) / math.prod(card.image_size))
+        spared_m = (imagery.resolution_m or 0) * MOST_ENLARGED / min(scale, 1)
+        return max(spared_m, imagery.coarsest_m or 0)
+
+    def doubts(
+        self, files: ImageFiles, facts: ImageFacts, levels: Levels, regions: Sequence[Region]
+    ) -> Iterator[Doubt]:
+        """The surest first. A `value_scale` of 1 vouches for the values."""
+        if self.light and levels.lit and files.value_scale != 1:
+            yield from self._on_values(self.light, files, facts, levels, regions)
+        if self.profile and regions:
+            yield from self._on_band_order(self.profile, files, facts, regions)
+
+    def _on_values(
+        self,
+        light: TrainingLight,
+        files: ImageFiles,
+        facts: ImageFacts,
+        levels: Levels,
+        regions: Sequence[Region],
+    ) -> Iterator[Doubt]:
+        gain, is_photo = float(light.gain(levels.means)), facts.dtype == "uint8"
+        if gain < 1:  # A black background makes the rest no darker.
+            gain = min(gain * levels.pixels / levels.lit, 1)
+        darkest = min(_DARKEST_PHOTO if is_photo else _DARKEST, 1 - _USUAL_SIGMAS * light.gain_std)
+        is_far = not _FAR_TOO_DARK < gain < _FAR_TOO_BRIGHT
+        if gain < darkest:
+            is_doubtful = gain <= 0 or light.colour_distance(levels.means) < _USUAL_COLOUR_SIGMAS
+        else:
+            is_doubtful = gain > _BRIGHTEST and not is_photo and self._is_detailed(regions, gain)
+        if not (is_far or is_doubtful):
+            return
+        stated = files.value_scale or 1
+        found = (
+            f"{files.image} has values around {levels.means.mean():.3g}"
+            + f" once multiplied by {stated:g}" * (stated != 1)
+            + f", and the model learnt from values around {light.mean.mean():.3g}"
+        )
+        if gain <= 0:
+            yield Doubt(f"{found}: export it as the training images were")
+            return
+        reason = (
+            f"{found}, so they are on another scale. Give the exact factor that converts them, "
+            f"which is near {float(f'{stated / gain:.1g}'):g}, with --value-scale or a "
+            "`value_scale` column; or 1, to count them as they are"
+        )
+        is_sure = is_far and not is_photo
+        yield Doubt(reason, None if is_sure else replace(files, value_scale=stated / gain))
+
+    def _is_detailed(self, regions: Sequence[Region], gain: float) -> bool:
+        if not (self.profile and regions):
+            return True
+        usual = self.profile.light[0, FINE_DETAIL - CONTRAST]
+        energy = np.mean([region.radiometry[FINE_DETAIL] for region in regions])
+        return bool(math.exp((energy - usual) / 2) > _LEAST_DETAIL * gain)
+
+    def _on_band_order(
+        self, profile: DriftProfile, files: ImageFiles, facts: ImageFacts, regions: Sequence[Region]
+    ) -> Iterator[Doubt]:
+        movable = [at for at, name in enumerate(facts.bands) if name in facts.assumed_bands]
+        if len(movable) < 2:
+            return
+        seen, scaling = np.array([region.radiometry for region in regions]), self.card.scaling
+        as_taken = profile.light_distances(seen)
+        if as_taken.max() < _LEAST_DISTANCE:
+            return
+        means = seen[:, FIRST_BAND:] * scaling.std + scaling.mean
+        best, names_in_file = 1.0, None
+        for moved in _reorderings(movable):
+            order = np.arange(len(facts.bands))
+            order[movable] = moved
+            seen[:, FIRST_BAND:] = (means[:, order] - scaling.mean) / scaling.std
+            distance = _root_mean_square(profile.light_distances(seen))
+            really = {facts.bands[at]: name for at, name in zip(order, facts.bands, strict=True)}
+            names = tuple(really.get(name, name) for name in facts.assumed_bands)
+            needed = _NEARER_BY_USUAL_ORDER if _is_usual(names) else _NEARER_BY_ANY_ORDER
+            if (
+                distance < 1
+                and (evidence := _root_mean_square(as_taken) / distance / needed) > best
+            ):
+                best, names_in_file = evidence, names
+        if names_in_file:
+            yield Doubt(
+                f"{files.image} does not name its bands. They were taken for "
+                f"{','.join(facts.assumed_bands)}, but look like {','.join(names_in_file)}: "
+                "say which they are with --band-order or a `band_order` column",
+                replace(files, band_order=names_in_file),
+            )
+
+
+def _reorderings(positions: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Every order of a few bands. Of many, those with two swapped, or a run reversed or turned."""
+    if len(positions) <= _MOST_BANDS_PERMUTED:
+        yield from permutations(positions)
+        return
+    for first, last in combinations(range(len(positions)), 2):
+        start, *middle, end = run = positions[first : last + 1]
+        for changed in ([end, *middle, start], run[::-1], [*middle, end, start], [end, *run[:-1]]):
+            yield [*positions[:first], *changed, *positions[last + 1 :]]
+
+
+def _is_usual(names: Sequence[str]) -> bool:
+    return any(tuple(names[at : at + 3]) in (RGB, RGB[::-1]) for at in range(len(names)))
+
+
+def _root_mean_square(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values).mean())
