@@ -21,6 +21,8 @@ from wildtally.imagery.geo import Georeference, Window
 # Few enough that the floating-point copies stay in the processor's cache.
 _ROWS_AT_ONCE = 32
 _LANCZOS_LOBES = 3
+# Of a new pixel. A sensor's own pixels let through more detail than a full-width filter does.
+_SHARP_WIDTH = 0.6
 
 Scales = tuple[float, float]
 """Across and down."""
@@ -81,7 +83,8 @@ class Axis:
         centres = self.offset + (np.arange(first, first + count) + 0.5) * self.step
         covered = (centres >= 0) & (centres <= source_size)
         centres = centres.clip(0, source_size)[:, None]
-        width, sharp = max(self.step, 1.0), self.sharp and self.step != 1
+        sharp = self.sharp and self.step != 1
+        width = max(self.step * (_SHARP_WIDTH if sharp else 1), 1.0)
         reach = width * (_LANCZOS_LOBES if sharp else 1)
         sources = np.ceil(centres - reach - 0.5).astype(int) + np.arange(math.ceil(2 * reach))
         away = np.abs(sources + 0.5 - centres) / width

@@ -101,7 +101,7 @@ def fetched(targets: Iterable[Target]) -> Iterator[Target]:
 
 class Counter(ABC):
     finds_points: bool
-    _suitability: Suitability
+    suitability: Suitability
 
     @abstractmethod
     def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
@@ -130,17 +130,17 @@ class Counter(ABC):
     def _opened(self, target: Target) -> Iterator[Image]:
         if target.refusal:
             raise ImageError(target.refusal)
-        with self._suitability.card.imagery.open(target.files) as image:
-            reason = self._suitability.why_out_of_scale(target.files, image.facts)
+        with self.suitability.card.imagery.open(target.files) as image:
+            reason = self.suitability.why_out_of_scale(target.files, image.facts)
             if reason and not target.is_labelled:
                 raise ImageError(reason)
             yield image
 
     def _why_unsuited(self, tally: Tally) -> str:
         target, facts = tally.target, tally.facts
-        if reason := self._suitability.why_out_of_scale(target.files, facts):
+        if reason := self.suitability.why_out_of_scale(target.files, facts):
             return reason
-        for doubt in self._suitability.doubts(target.files, facts, tally.levels, tally.regions):
+        for doubt in self.suitability.doubts(target.files, facts, tally.levels, tally.regions):
             if not doubt.cured:
                 return doubt.reason
             [cured] = self._count([replace(target, files=doubt.cured, map_path=None)])

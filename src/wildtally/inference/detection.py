@@ -93,7 +93,7 @@ class DetectionCounter(Counter):
         suitability: Suitability | None = None,
     ) -> None:
         """With `min_score`, detections below the threshold are returned too, but not counted."""
-        self._card, self._suitability = card, suitability or Suitability(card)
+        self._card, self.suitability = card, suitability or Suitability(card)
         # One image or window is read while the network has the others.
         self._threads = runtime.lanes + 1
         windows_px = _FP32_WINDOW_PX if runtime.precision == "fp32" else _REDUCED_WINDOW_PX

@@ -59,7 +59,7 @@ class RegressionCounter(Counter):
         suitability: Suitability | None = None,
     ) -> None:
         self._card, self._runtime, self._appraise = card, runtime, appraise
-        self._suitability = suitability or Suitability(card)
+        self.suitability = suitability or Suitability(card)
 
     def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
         batch_size = max(1, self._runtime.batch_px // math.prod(self._card.input_size))

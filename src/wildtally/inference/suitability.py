@@ -19,7 +19,7 @@ from wildtally.inference.radiometry import CONTRAST, FINE_DETAIL, FIRST_BAND, Re
 from wildtally.models.bundle import Card, DetectionCard
 
 # Enlarged by this much, pixels still show nine in ten of the smallest animals.
-MOST_ENLARGED = 1.4
+_MOST_ENLARGED = 1.4
 _FEWEST_WORKING_PX, _MOST_SHRUNK = 4, 0.01
 
 # Dusk and shade stay within these gains. A photo's gamma and its 8 bits leave more room below.
@@ -64,23 +64,13 @@ class Suitability:
             return f"{found}, so it would shrink to nothing: check its CRS and its units"
         # Shrinking one side gives the other no detail back.
         enlarged = math.sqrt(math.prod(max(factor, 1) for factor in rescaling))
-        if enlarged * imagery.resolution_m <= self.coarsest_m * 1.01:
+        coarsest_m = max(_MOST_ENLARGED * working_resolution_m(self.card), imagery.coarsest_m or 0)
+        if enlarged * imagery.resolution_m <= coarsest_m * 1.01:
             return ""
         return (
-            f"{found}. Beyond {self.coarsest_m:.2g} m it would miss animals: use finer imagery, "
+            f"{found}. Beyond {coarsest_m:.2g} m it would miss animals: use finer imagery, "
             "or train a model on imagery like this"
         )
-
-    @property
-    def coarsest_m(self) -> float:
-        """A model that shrinks its imagery has that much detail to spare."""
-        card, imagery = self.card, self.card.imagery
-        if isinstance(card, DetectionCard):
-            scale = card.scale
-        else:
-            scale = math.sqrt(math.prod(card.input_size) / math.prod(card.image_size))
-        spared_m = (imagery.resolution_m or 0) * MOST_ENLARGED / min(scale, 1)
-        return max(spared_m, imagery.coarsest_m or 0)
 
     def doubts(
         self, files: ImageFiles, facts: ImageFacts, levels: Levels, regions: Sequence[Region]
@@ -166,6 +156,15 @@ class Suitability:
                 "say which they are with --band-order or a `band_order` column",
                 replace(files, band_order=names_in_file),
             )
+
+
+def working_resolution_m(card: Card) -> float:
+    """A model that shrinks its imagery has that much detail to spare."""
+    if isinstance(card, DetectionCard):
+        scale = card.scale
+    else:
+        scale = math.sqrt(math.prod(card.input_size) / math.prod(card.image_size))
+    return (card.imagery.resolution_m or 0) / min(scale, 1)
 
 
 def _reorderings(positions: Sequence[int]) -> Iterator[Sequence[int]]:

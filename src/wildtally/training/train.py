@@ -131,6 +131,7 @@ def _train(
 
     from wildtally.models.export import load_network, save_network
     from wildtally.tasks.precision import check_precisions
+    from wildtally.tasks.resolution import measure_coarsest
     from wildtally.training.distributed import fit_on_devices
 
     task, seed = task_for(data), data.dataset.study.seed
@@ -158,5 +159,7 @@ def _train(
     if start:
         provenance = provenance.after(start.provenance())
     replace(draft, card=task.calibrate(draft)).describe(provenance)
-    save_drift_profile(calibrated := Bundle.load(folder), data)
+    calibrated = Bundle.load(folder)
+    calibrated = replace(calibrated, card=measure_coarsest(task, calibrated))
+    save_drift_profile(calibrated, data)
     replace(calibrated, card=check_precisions(task, calibrated)).describe(provenance)
