@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from scipy.spatial import KDTree
 
-from tests.imagery.rasters import HALF_METRE, UTM, noise, write_raster
+from tests.imagery.rasters import (
+    HALF_METRE,
+    UTM,
+    camera_model,
+    control_points,
+    noise,
+    write_raster,
+    write_unrectified,
+)
 from wildtally import audit_plan, count, export
 from wildtally.counting.count import gather_images
 from wildtally.counting.overlaps import find_overlaps
@@ -129,3 +137,89 @@ def test_a_scene_within_another_adds_nothing_and_says_why(island, tmp_path):
     assert "100% of its ground is counted in other scenes" in summary["warnings"][0]["note"]
     assert audit_plan(tmp_path / "out", n=10, tile_px=128)["units"] == 9
     assert export(tmp_path / "out", format="dotdotgoose")["points"] == summary["total"]
+
+
+def refusals(images, **columns):
+    overlaps = find_overlaps(gather_images(images).assign(**columns), open_image)
+    return [overlaps[row].refusal if row in overlaps else "" for row in range(len(images))]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_visits"),
+    [
+        ("2023/north", "2024/north", True),
+        ("2023-24/a", "2024-25/b", True),
+        ("island_20241103", "island_20241120", True),
+        ("spring/a", "autumn/a", True),
+        ("Visit 1/a", "Visit 2/a", True),
+        ("2024/west", "2024/east", False),
+        ("flight1/ortho", "flight2/ortho", False),
+        ("20241103_r1c1", "20241103_r1c2", False),
+        ("tile_1000_2000", "tile_2000_2000", False),
+    ],
+)
+def test_overlapping_scenes_of_other_dates_or_seasons_are_refused(tmp_path, one, other, are_visits):
+    for name in (one, other):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+    images = [scene(tmp_path, one), scene(tmp_path, other, 120)]
+    assert ["two visits" in text for text in refusals(images)] == [are_visits] * 2
+    for told in ({"survey": "1"}, {"survey": ["1", "2"]}, {"season": ["a", "b"]}):
+        assert not any(refusals(images, **told))
+    assert not any(refusals([images[0], scene(tmp_path, other, SIDE)]))
+
+
+def test_dates_in_tags_tell_visits_apart_within_a_named_season(tmp_path):
+    images = [scene(tmp_path, "a"), scene(tmp_path, "b", 120), scene(tmp_path, "c", 900)]
+    for day, path in enumerate(images, start=1):
+        with rasterio.open(path, "r+") as raster:
+            raster.update_tags(TIFFTAG_DATETIME=f"2024:11:0{day} 10:00:00")
+    found = refusals(images, season="2024")
+    assert ["2024-11-01 and 2024-11-02" in text for text in found] == [True, True, False]
+
+
+def test_one_frame_twice_is_refused_unless_it_is_one_picture_or_two_padded_strips(tmp_path):
+    def pair(one, other):
+        return [
+            write_raster(tmp_path / "a.tif", one, nodata=0),
+            write_raster(tmp_path / "b.tif", other, nodata=0, compress="deflate"),
+        ]
+
+    first, second = noise(SIDE, SIDE, 1), noise(SIDE, SIDE, 1, seed=1)
+    assert all("same frame" in text for text in refusals(pair(first, second)))
+    assert not any(refusals(copies := pair(first, first)))
+    assert sum(area.area for area in own_areas(copies)) == pytest.approx(SIDE**2, rel=1e-3)
+    first[:, 110:] = second[:, :90] = 0
+    assert not any(refusals(pair(first, second)))
+
+
+def test_scenes_on_control_points_share_out_their_ground(tmp_path):
+    images = [
+        write_unrectified(
+            tmp_path / f"{c}.tif", noise(SIDE, SIDE, 1), **control_points(SIDE, col=c)
+        )
+        for c in (0, 100)
+    ]
+    assert sum(area.area for area in own_areas(images)) == pytest.approx(SIDE * 300, rel=1e-3)
+
+
+@pytest.mark.parametrize(("col", "overlap"), [(100, True), (SIDE, False), (900, False)])
+def test_roughly_placed_scenes_are_refused_only_where_they_overlap(tmp_path, col, overlap):
+    values = noise(SIDE, SIDE, 1)
+    by_rpcs = [
+        write_unrectified(tmp_path / f"r{c}.tif", values, **camera_model(SIDE, col=c))
+        for c in (0, col)
+    ]
+    assert ["too roughly" in text for text in refusals(by_rpcs, survey="1")] == [overlap] * 2
+    grid = rasterio.Affine(*np.add(HALF_METRE, (0, 0, col / 2, 0, 0, 0)))
+    no_crs = write_unrectified(tmp_path / "bare.tif", values, transform=grid)
+    found = refusals([scene(tmp_path, "a"), no_crs])
+    assert ["has no CRS" in text for text in found] == [False, overlap]
+
+
+def test_pictures_on_a_grid_that_software_made_up_do_not_overlap(tmp_path):
+    grid = rasterio.Affine(1, 0, 0, 0, -1, SIDE)
+    images = [
+        write_unrectified(tmp_path / f"{n}.tif", noise(SIDE, SIDE, 1, seed=n), transform=grid)
+        for n in (0, 1)
+    ]
+    assert not any(refusals(images))

@@ -2,7 +2,9 @@
 
 import numpy as np
 import rasterio
+from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
+from rasterio.rpc import RPC
 
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Pixels
@@ -45,3 +47,44 @@ class ArrayImage(Image):
         part = window.within(self.facts.extent)
         valid = None if self.valid is None else self.valid[part].copy()
         return Pixels.masked(self.values[part].copy(), valid)
+
+
+def write_unrectified(path, values, **placing):
+    """With `gcps` and their `crs`, or `rpcs`, in place of a grid."""
+    height, width, count = values.shape
+    profile = {"width": width, "height": height, "count": count, "dtype": values.dtype}
+    with rasterio.open(path, "w", **profile, **placing) as raster:
+        raster.write(values.transpose(2, 0, 1))
+    return str(path)
+
+
+def control_points(side, *, col=0, bend_m=0):
+    """Of a square of half-metre pixels, `col` pixels east of HALF_METRE's corner."""
+    corners = [(0, 0, 0), (side, 0, 0), (0, side, 0), (side, side, bend_m)]
+    gcps = [
+        GroundControlPoint(y, x, 500_000 + (col + x) / 2 + bend, 4_000_000 - y / 2)
+        for x, y, bend in corners
+    ]
+    return {"gcps": gcps, "crs": UTM}
+
+
+def camera_model(side, *, col=0):
+    """Of a square on the equator, whose pixels are 0.00001° across."""
+    half, terms = side / 2, np.eye(20)
+    rpcs = RPC(
+        height_off=0,
+        height_scale=100,
+        lat_off=0,
+        lat_scale=half * 1e-5,
+        long_off=10 + col * 1e-5,
+        long_scale=half * 1e-5,
+        line_off=half,
+        line_scale=half,
+        samp_off=half,
+        samp_scale=half,
+        line_num_coeff=(-terms[2]).tolist(),
+        line_den_coeff=terms[0].tolist(),
+        samp_num_coeff=terms[1].tolist(),
+        samp_den_coeff=terms[0].tolist(),
+    )
+    return {"rpcs": rpcs}

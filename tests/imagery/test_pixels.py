@@ -121,3 +121,27 @@ def test_a_photos_area_is_in_pixels_and_must_be_polygons_on_it(tmp_path):
 def test_an_edge_that_two_areas_share_holds_no_pixels():
     area = shapely.box(0, 0, 4, 4) & (shapely.box(2, 0, 4, 4) | shapely.box(-2, 0, 0, 4))
     assert area_mask(area, Window(0, 0, 4, 4)).sum() == 8
+
+
+@given(st.integers(5, 90), st.integers(5, 90), st.integers(3, 20))
+def test_sharp_resampling_does_not_depend_on_the_window_or_wrap_around(width, height, side):
+    values = np.where(noise(37, 45, 1) > 125, 255, 0).astype(np.uint8)
+    view = ArrayImage(values).resized(width, height, sharp=True)
+    whole = view.read(view.facts.extent).values
+    exact = ArrayImage(values.astype(np.float32)).resized(width, height, sharp=True)
+    np.testing.assert_allclose(whole, exact.read(view.facts.extent).values.clip(0, 255), atol=0.51)
+    for window in list(view.facts.extent.tiles(side, side))[::7]:
+        np.testing.assert_array_equal(
+            view.read(window).values, whole[window.within(view.facts.extent)]
+        )
+
+
+def test_sharp_resampling_keeps_the_peak_of_a_small_animal_wherever_it_falls():
+    across = np.exp(-(((np.arange(400) + 5) % 10 - 5) ** 2) / 2)
+    image = ArrayImage(np.outer(across, across)[..., None].astype(np.float32))
+
+    def faintest(sharp):
+        values = image.resized(412, 412, sharp=sharp).read(Window(5, 5, 402, 402)).values
+        return np.sort(values.ravel())[-(39**2)]
+
+    assert faintest(sharp=False) < 0.75 < faintest(sharp=True)
