@@ -55,9 +55,9 @@ def resized(values, factor):
 
 @pytest.mark.parametrize("factor", [1e-4, 1 / 100, 1 / 8, 8, 32, 1000])
 def test_another_value_scale_fails_until_it_is_stated(island, tmp_path, factor):
-    path = scene(tmp_path / "a.tif", (island.values * factor).astype(np.float32))
+    path = scene(tmp_path / "a.tif", (island.values * float(factor)).astype(np.float32))
     assert "on another scale" in island.count(path).reason
-    assert "once multiplied by" in island.count(path, value_scale=10 / factor / 1e4).reason
+    assert "once multiplied by" in island.count(path, value_scale=0.001 / factor).reason
     assert island.count(path, value_scale=1 / factor).count == island.birds
     assert island.count(path, value_scale=1).count != island.birds
 

@@ -15,7 +15,9 @@ from tests.imagery.rasters import (
 from wildtally.errors import ImageError
 from wildtally.imagery.location import tagged_dates
 
-AUX = "<PAMDataset><SRS>EPSG:32721</SRS><GeoTransform>5e5,0.5,0,4e6,0,-0.5</GeoTransform></PAMDataset>"
+AUX = """<PAMDataset>
+<SRS>EPSG:32721</SRS><GeoTransform>5e5, 0.5, 0, 4e6, 0, -0.5</GeoTransform>
+</PAMDataset>"""
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])

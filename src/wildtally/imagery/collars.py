@@ -102,12 +102,19 @@ def find_collars(read: Reader, extent: Window) -> list[Collar]:
     if not fills:
         return []
     patches = [read(window) for window in _patches(extent, _PATCHES_ACROSS)]
-    return [collar for fill in sorted(fills) if (collar := _as_collar(fill, patches))]
-
-
-def _as_collar(fill: float, patches: Sequence[Pixels]) -> Collar | None:
     values = np.array([patch.values for patch in patches])
     valid = np.array([patch.valid_mask for patch in patches])
+
+    def collar_of(fill: float) -> Collar | None:
+        """A scene that was warped twice has two, and neither is ground to the other."""
+        others = [_distance(values, other) > _rounding(values) for other in fills - {fill}]
+        return _as_collar(fill, values, reduce(np.logical_and, others, valid))
+
+    return list(filter(None, map(collar_of, sorted(fills))))
+
+
+def _as_collar(fill: float, values: NDArray[Any], valid: Mask) -> Collar | None:
+    """Judged by patches from all over the scene."""
     distance = _distance(values, fill)
     ground = valid & (distance > _rounding(values))
     if not ground.any():
