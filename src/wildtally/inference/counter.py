@@ -22,9 +22,6 @@ from wildtally.inference.radiometry import Region
 from wildtally.inference.suitability import Suitability
 from wildtally.storage.prefetch import fetched_ahead
 
-# Counts that differ by less than either are the same. A regressor's are fractional.
-_SAME_COUNT, _SAME_COUNT_SHARE = 0.75, 0.03
-
 
 @dataclass(frozen=True)
 class Target:
@@ -144,8 +141,7 @@ class Counter(ABC):
             if not doubt.cured:
                 return doubt.reason
             [cured] = self._count([replace(target, files=doubt.cured, map_path=None)])
-            change = abs(cured.counts - tally.counts).sum() if isinstance(cured, Tally) else 0
-            if change >= max(_SAME_COUNT_SHARE * tally.count, _SAME_COUNT):
+            if isinstance(cured, Tally) and doubt.is_borne_out(tally.counts, cured.counts):
                 return doubt.reason
         return ""
 

@@ -14,7 +14,7 @@ import numpy as np
 from wildtally.imagery.bands import RGB
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.inference.drift import DriftProfile
-from wildtally.inference.light import Levels, TrainingLight
+from wildtally.inference.light import Floats, Levels, TrainingLight
 from wildtally.inference.radiometry import CONTRAST, FINE_DETAIL, FIRST_BAND, Region
 from wildtally.models.bundle import Card, DetectionCard
 
@@ -33,9 +33,14 @@ _LEAST_DETAIL = 0.5
 # Another order must bring the image this many times nearer to the training imagery. It takes less
 # for one that sensors use, with green between red and blue.
 _NEARER_BY_USUAL_ORDER, _NEARER_BY_ANY_ORDER = 1.5, 2.5
+# A usual order that is only this much nearer has to prove itself by the animals that it shows.
+_NEARER_IF_PROVEN = 1.05
 # As a share of the distance at which drift flags the light. Nearer than this, all orders fit.
 _LEAST_DISTANCE = 0.5
 _MOST_BANDS_PERMUTED = 6
+# Counts that differ by less than either are the same. A regressor's are fractional.
+_SAME_COUNT, _SAME_COUNT_SHARE = 0.75, 0.03
+_FAR_MORE, _FAR_MORE_FACTOR = 5, 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,13 @@ class Doubt:
     reason: str
     cured: ImageFiles | None = None
     """The image as it was probably meant. If that counts the same, there is no harm."""
+    is_faint: bool = False
+
+    def is_borne_out(self, counts: Floats, cured: Floats) -> bool:
+        """By the counts of each class, in the image as it is and once cured."""
+        if self.is_faint:
+            return bool(cured.sum() >= _FAR_MORE_FACTOR * counts.sum() + _FAR_MORE)
+        return bool(abs(cured - counts).sum() >= max(_SAME_COUNT_SHARE * counts.sum(), _SAME_COUNT))
 
 
 @dataclass(frozen=True)
@@ -135,7 +147,7 @@ class Suitability:
         if as_taken.max() < _LEAST_DISTANCE:
             return
         means = seen[:, FIRST_BAND:] * scaling.std + scaling.mean
-        best, names_in_file = 1.0, None
+        likely = []
         for moved in _reorderings(movable):
             order = np.arange(len(facts.bands))
             order[movable] = moved
@@ -143,18 +155,18 @@ class Suitability:
             distance = _root_mean_square(profile.light_distances(seen))
             really = {facts.bands[at]: name for at, name in zip(order, facts.bands, strict=True)}
             names = tuple(really.get(name, name) for name in facts.assumed_bands)
+            nearer = _root_mean_square(as_taken) / distance
             needed = _NEARER_BY_USUAL_ORDER if _is_usual(names) else _NEARER_BY_ANY_ORDER
-            if (
-                distance < 1
-                and (evidence := _root_mean_square(as_taken) / distance / needed) > best
-            ):
-                best, names_in_file = evidence, names
-        if names_in_file:
+            if distance < 1 and nearer > (_NEARER_IF_PROVEN if _is_usual(names) else needed):
+                likely.append((nearer / needed, names))
+        if likely:
+            evidence, names_in_file = max(likely)
             yield Doubt(
                 f"{files.image} does not name its bands. They were taken for "
                 f"{','.join(facts.assumed_bands)}, but look like {','.join(names_in_file)}: "
                 "say which they are with --band-order or a `band_order` column",
                 replace(files, band_order=names_in_file),
+                is_faint=evidence < 1,
             )
 
 

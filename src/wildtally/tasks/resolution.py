@@ -52,5 +52,5 @@ class _Coarsened:
             plane = PIL.Image.fromarray(np.ascontiguousarray(pixels[image, ..., band]))
             width, height = (max(round(side / self._factor), 1) for side in plane.size)
             sensed = plane.resize((width, height), Resampling.BOX)
-            coarse[image, ..., band] = sensed.resize(plane.size, Resampling.LANCZOS)
+            coarse[image, ..., band] = np.asarray(sensed.resize(plane.size, Resampling.LANCZOS))
         return self._runtime(coarse)
