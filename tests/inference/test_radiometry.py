@@ -1,11 +1,20 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.inference import radiometry
-from wildtally.inference.radiometry import DARKEST, FIRST_BAND, VALID, measure_radiometry
+from wildtally.inference.radiometry import (
+    DARKEST,
+    FIRST_BAND,
+    VALID,
+    describe_batch,
+    describe_cells,
+    measure_radiometry,
+)
 
 
 def test_nodata_and_its_edge_are_not_measured():
@@ -27,3 +36,15 @@ def test_cells_do_not_depend_on_the_height_of_the_strips(bands, height, width):
     with patch.object(radiometry, "_PX_IN_CACHE", 1):
         np.testing.assert_allclose(measure_radiometry(planes), whole, atol=1e-5)
     assert whole.shape == (height // 16, width // 16, FIRST_BAND + bands)
+
+
+@pytest.mark.parametrize("size", [(16, 16), (37, 50), (96, 211)])
+@pytest.mark.parametrize("nodata_share", [0, 0.002])
+def test_a_gpus_way_describes_cells_as_the_cpus_does(size, nodata_share):
+    random = np.random.default_rng(0)
+    pixels = random.standard_normal((*size, 4), np.float32)
+    pixels[random.random(size) < nodata_share] = 0
+    embeddings = random.standard_normal((size[0] // 16 + 4, size[1] // 16 + 1, 5), np.float32)
+    planes = torch.from_numpy(pixels).permute(2, 0, 1)
+    (found,) = describe_batch(planes[None], torch.from_numpy(embeddings)[None])
+    np.testing.assert_allclose(found, describe_cells(pixels, embeddings), atol=1e-5)

@@ -77,6 +77,8 @@ def probability_writer(
 # paper's U-Net holds far more for each pixel.
 _FP32_WINDOW_PX = {"light_unet": 1536, "vgg_unet": 384}
 _REDUCED_WINDOW_PX = {"light_unet": 2048, "vgg_unet": 512}
+# At a time. A GPU is fed from many images at once, and each window takes memory.
+_MOST_WINDOWS_OF_AN_IMAGE = 5
 
 
 class DetectionCounter(Counter):
@@ -110,7 +112,7 @@ class DetectionCounter(Counter):
             min_score=min(card.threshold, min_score or 1),
             water_threshold=card.water_index,
             appraise=appraise,
-            threads=self._threads,
+            threads=min(self._threads, _MOST_WINDOWS_OF_AN_IMAGE),
         )
 
     def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:

@@ -9,12 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.imagery.geo import Window
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Array = NDArray[np.float32]
 
@@ -32,10 +35,37 @@ _PX_IN_CACHE = 2**17
 def describe_cells(pixels: Array, embeddings: Array) -> Array:
     """Each cell's radiometry and then its embedding, from standardised HWC pixels."""
     radiometry = measure_radiometry(pixels.transpose(2, 0, 1))
-    # A network may pad its input, or answer for a cell that the image only partly fills.
+    return np.dstack([radiometry, embeddings[_middle(embeddings, radiometry)]])
+
+
+def describe_batch(pixels: "Tensor", embeddings: "Tensor") -> "Tensor":
+    """As `describe_cells`, for NCHW pixels that are on a GPU."""
+    import torch
+    from torch.nn.functional import avg_pool2d, max_pool2d
+
+    def detail(grey: "Tensor") -> "Tensor":
+        return (avg_pool2d(grey, 3, 1, 1, count_include_pad=False) - grey).square()
+
+    planes = pixels.contiguous()
+    grey, bands = planes.mean(1, keepdim=True), avg_pool2d(planes, CELL_PX)
+    energies = [
+        avg_pool2d(grey.square(), CELL_PX) - bands.mean(1, keepdim=True).square(),
+        avg_pool2d(detail(avg_pool2d(grey, 2)), CELL_PX // 2),
+        avg_pool2d(detail(grey), CELL_PX),
+    ]
+    darkest = -max_pool2d(-planes.amin(1, keepdim=True), CELL_PX)
+    nodata = (planes == 0).all(1, keepdim=True).float()
+    valid = 1 - max_pool2d(nodata, CELL_PX + 2 * _RIM_PX, CELL_PX, _RIM_PX)
+    logarithms = (torch.cat(energies, 1).clamp(min=0) + _LEAST_ENERGY).log()
+    radiometry = torch.cat([valid, darkest, logarithms, bands], 1).permute(0, 2, 3, 1)
+    return torch.cat([radiometry, embeddings[:, *_middle(embeddings[0], radiometry[0])]], 3)
+
+
+def _middle(embeddings: "Array | Tensor", radiometry: "Array | Tensor") -> tuple[slice, slice]:
+    """A network may pad its input, or answer for a cell that the image only partly fills."""
     height, width = radiometry.shape[:2]
     top, left = (embeddings.shape[0] - height) // 2, (embeddings.shape[1] - width) // 2
-    return np.dstack([radiometry, embeddings[top : top + height, left : left + width]])
+    return slice(top, top + height), slice(left, left + width)
 
 
 def measure_radiometry(planes: Array) -> Array:

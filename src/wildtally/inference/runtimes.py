@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
-from wildtally.inference.torch_runtime import TorchRuntime
+from wildtally.inference.torch_runtime import TorchRuntime, torch_has_gpu
 from wildtally.models.bundle import Bundle, Device, Precision
 
 Array = NDArray[np.float32]
@@ -75,9 +75,7 @@ def has_gpu() -> bool:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
-    import torch
-
-    return torch.cuda.is_available()
+    return torch_has_gpu()
 
 
 def fp32_is_asked_for() -> bool:

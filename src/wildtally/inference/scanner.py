@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from wildtally.imagery.bands import WATER_REACH_PX, is_water
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Image, Scales, Scaling
+from wildtally.imagery.image import Image, Pixels, Scales, Scaling
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
 from wildtally.inference.radiometry import Appraisal, Region, RegionGrid, describe_cells
+from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.progress import track
 from wildtally.storage.threads import map_ahead
 
@@ -101,7 +102,7 @@ class _Patch:
     core: Window
     surveyed: NDArray[np.bool_]
     window: Window
-    inputs: Map | None = None
+    inputs: Map | Pixels | None = None
     sketch: Sketch | None = None
     levels: Levels = field(default_factory=Levels)
 
@@ -210,10 +211,23 @@ class Scanner:
             unpadded = pixels.values[window.intersection(extent).within(window)]
             water = is_water(unpadded, image.facts.bands, threshold=self.water_threshold)
             surveyed &= ~water[core.within(window)]
-        inputs = self.scaling.apply(pixels) if surveyed.any() else None
+        inputs = self._inputs(pixels) if surveyed.any() else None
         own = pixels.values[core.within(window)]
         sketch = sketch_part(own, core, image.facts)
         return _Patch(core, surveyed, window, inputs, sketch, Levels.of(own, surveyed))
+
+    def _inputs(self, pixels: Pixels) -> Map | Pixels:
+        """A GPU standardises for itself."""
+        return pixels if isinstance(self.network, TorchRuntime) else self.scaling.apply(pixels)
+
+    def _run(self, inputs: Map | Pixels) -> tuple[Map, Map | None]:
+        """A window's logits and, for `appraise`, the description of each of its cells."""
+        if isinstance(inputs, Pixels):
+            assert isinstance(self.network, TorchRuntime)
+            outputs = self.network.from_stored(inputs, self.scaling, describe=bool(self.appraise))
+            return outputs[0][0], outputs[-1][0] if self.appraise else None
+        found = self.network(inputs[None])
+        return found[0][0], describe_cells(inputs, found[-1][0]) if self.appraise else None
 
     def _answer(
         self,
@@ -227,16 +241,16 @@ class Scanner:
         down, across = _shares(patch.core, region, scales)
         answer, logits = _Answer(replace(patch, inputs=None), Detections.joined([])), None
         if patch.inputs is not None:
-            outputs = self.network(patch.inputs[None])
+            logits, descriptions = self._run(patch.inputs)
             # Cells that are all padding must not outdo an animal at the image's edge.
             cells = self.tiling.cells(patch.window.intersection(extent))
-            logits = outputs[0][0, : cells.height, : cells.width]
+            logits = logits[: cells.height, : cells.width]
             peaks = self._peaks(logits, patch)
             answer = _Answer(
                 answer.patch,
                 _inside(replace(peaks, xy=peaks.xy / scales), region),
                 float(np.einsum("ij,j->i", patch.surveyed, across) @ down),
-                describe_cells(patch.inputs, outputs[-1][0]) if self.appraise else None,
+                descriptions,
             )
         if not mapped:
             return answer
