@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
+from wildtally.imagery.image import Pixels
 from wildtally.inference.peaks import find_peaks
 from wildtally.tasks.detection.training import paint_targets
 from wildtally.tasks.registry import task_for
@@ -41,11 +42,12 @@ def test_classes_never_sum_past_one_in_a_crowd(seed):
 
 
 def test_targets_lie_on_the_birds(tiny_data):
-    crops = task_for(tiny_data("albatrosses")).setup().training
+    setup = task_for(tiny_data("albatrosses")).setup()
     random = np.random.default_rng(0)
     on_birds = []
     for index in range(40):
-        pixels, targets, scored = crops.draw(index, random)
+        values, valid, targets, scored = setup.training.draw(index, random)
+        pixels = setup.card.scaling.apply(Pixels(values, valid))
         brightness = pixels[..., -1].reshape(len(scored[0]), 2, -1, 2).mean((1, 3))
         on_birds += (brightness - np.median(brightness))[(targets > 0.6)[0] & scored[0]].tolist()
     assert len(on_birds) > 20

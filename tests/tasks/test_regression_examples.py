@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from wildtally.imagery.image import Pixels, Scaling
+from wildtally.imagery.image import Pixels
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.regression.training import SqueezedImages
 
@@ -15,9 +15,9 @@ class Chips(list):
 
 def an_epoch(occupied, wanted):
     totals = np.float32(np.arange(1, 2001) * (np.arange(2000) < 2000 * occupied))
-    images = SqueezedImages(Chips(totals), Scaling((0,), (1,)), totals, totals[:, None], wanted)
+    images = SqueezedImages(Chips(totals), totals, totals[:, None], wanted)
     random = np.random.default_rng(0)
-    pixels, drawn, _ = zip(*(images.draw(index, random) for index in range(2000)), strict=True)
+    pixels, _, drawn, _ = zip(*(images.draw(index, random) for index in range(2000)), strict=True)
     assert np.array_equal(np.ravel(pixels), drawn)
     return np.array(drawn), totals
 

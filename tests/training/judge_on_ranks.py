@@ -5,7 +5,6 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from wildtally.training.data import validation_loader
@@ -24,14 +23,14 @@ class Chosen:
 
     def draw(self, index, random):
         chosen = self.indices[index]
-        pixels, *labels = self.examples.draw((chosen or 0) % len(self.examples), random)
+        values, valid, *labels = self.examples.draw((chosen or 0) % len(self.examples), random)
         if labels[1].ndim == 2:
             # The survey has few tiles to validate on, so they are made to differ in their points.
             scored, points = labels
             labels = [scored, points[:0] if chosen is None else points[3 * chosen :]]
         elif chosen is None:
             labels = [counts * 0 for counts in labels]
-        return np.zeros_like(pixels) if chosen is None else pixels, *labels
+        return values, valid & (chosen is not None), *labels
 
 
 # Batches of one are dealt in turn, so the second rank gets the odd places. None is bare ground.

@@ -1,3 +1,5 @@
+import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
+from wildtally.imagery.image import Pixels
 from wildtally.tasks.registry import task_for
 from wildtally.training import data
 from wildtally.training.data import (
@@ -32,7 +35,9 @@ class Numbers:
 @given(st.integers(1, 4), st.integers(0, 5), st.integers(0, 20), st.integers(0, 3))
 def test_the_ranks_batches_together_are_those_of_one_device(size, spare, more, epoch):
     batch = 2 * size + spare
-    setup = SimpleNamespace(training=Numbers(batch + more))
+    setup = SimpleNamespace(
+        training=Numbers(batch + more), settings=SimpleNamespace(batch_size=batch)
+    )
 
     def batches(ranks):
         loader = training_loader(setup, batch_size=batch, seed=1, ranks=ranks, first_epoch=epoch)
@@ -80,6 +85,45 @@ def test_auto_fills_a_gpu_as_far_as_leaves_steps_to_learn_from(monkeypatch, exam
         training=Numbers(examples), settings=SimpleNamespace(batch_size="auto", least_steps=1)
     )
     assert choose_batch_size(setup, ALONE) == chosen
+
+
+@given(st.integers(16, 400), st.sampled_from([16, 32, 128]))
+def test_a_batch_that_has_grown_on_a_gpu_keeps_the_steps_and_sees_more(examples, batch):
+    setup = SimpleNamespace(training=Numbers(examples), settings=SimpleNamespace(batch_size="auto"))
+    batches = list(training_loader(setup, batch_size=batch, seed=0))
+    assert [len(one) for one in batches] == [batch] * (examples // 16)
+    indices, chances = torch.cat(batches).T
+    assert np.ptp(np.bincount(indices, minlength=examples)) <= 1
+    assert len(chances.unique()) == len(chances)
+
+
+@pytest.mark.parametrize(("free_mb", "ranks"), [(64, 1), (8192, 1), (8192, 8), (10**6, 1)])
+@pytest.mark.parametrize("batch_size", [16, 128])
+def test_what_is_prefetched_fits_in_shared_memory(monkeypatch, free_mb, ranks, batch_size):
+    class Photos(Numbers):
+        def draw(self, index, random):
+            return (np.empty((704, 1056, 3), np.uint8),)
+
+    monkeypatch.setattr(data, "loader_workers", lambda: 8)
+    monkeypatch.setattr(data, "_SHARED_MEMORY", Path())
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free_mb * 2**20))
+    setup = SimpleNamespace(training=Photos(999), settings=SimpleNamespace(batch_size=batch_size))
+    with warnings.catch_warnings(action="ignore"):
+        loader = training_loader(setup, batch_size=batch_size, seed=0, ranks=Ranks(0, ranks))
+    waiting = loader.num_workers * (loader.prefetch_factor or 0)
+    assert waiting * batch_size * 704 * 1056 * 3 <= min(free_mb / 4, 1024) * 2**20
+    assert (waiting > 0) == (free_mb > 64)
+
+
+@pytest.mark.parametrize(("survey", "dtype"), [("seals", "uint8"), ("albatrosses", "uint16")])
+def test_batches_hold_stored_integers_and_are_standardised_as_in_counting(tiny_data, survey, dtype):
+    setup = task_for(tiny_data(survey)).setup()
+    values, valid, *labels = next(iter(training_loader(setup, batch_size=4, seed=0)))
+    assert values.numpy().dtype == dtype
+    valid[0, :9, 3:] = False
+    pixels = setup.standardised([values, valid, *labels])[0].permute(0, 2, 3, 1)
+    for found, *stored in zip(pixels.numpy(), values.numpy(), valid.numpy(), strict=True):
+        np.testing.assert_array_equal(found, setup.card.scaling.apply(Pixels(*stored)))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 import psutil
@@ -15,10 +16,12 @@ import pytest
 import torch
 
 from wildtally.errors import WildtallyError
+from wildtally.inference.runtimes import has_gpu
+from wildtally.inference.torch_runtime import _card_convolves
 from wildtally.models.export import NETWORKS, load_network
 from wildtally.progress import listening
 from wildtally.training.distributed import Job
-from wildtally.training.hardware import ALONE
+from wildtally.training.hardware import ALONE, count_gpus, device, loader_workers
 from wildtally.training.nodes import RanksLostError
 from wildtally.training.train import read_history, train_bundle
 
@@ -91,11 +94,16 @@ def test_two_processes_report_once_and_go_on_after_one_is_killed(tiny_data, work
     assert not list((workspace / "checkpoints").iterdir())
 
 
-def test_the_ranks_end_with_the_process_that_started_them(tiny_data):
-    ranks = []
+def test_the_ranks_listen_only_on_loopback_and_end_with_their_launcher(tiny_data, monkeypatch):
+    ranks, addresses = [], set()
+    # They are ours to start, whatever a scheduler's job around them holds.
+    monkeypatch.setenv("SLURM_NTASKS", "4")
 
     def give_up(_):
         ranks.extend(ranks_of_this_process())
+        for process in {*ranks, ranks[0].parent()}:
+            listening = (it for it in process.net_connections() if it.status == psutil.CONN_LISTEN)
+            addresses.update(ip_address(it.laddr.ip) for it in listening)
         raise KeyboardInterrupt
 
     data = tiny_data("seals", "training={devices: 2, epochs: 10000}")
@@ -103,6 +111,23 @@ def test_the_ranks_end_with_the_process_that_started_them(tiny_data):
         train_bundle(data, on_epoch=give_up)
     assert len(ranks) == 2
     wait_for_the_end_of(ranks)
+    assert {address.is_loopback for address in addresses} == {True}
+
+
+def test_a_card_that_torch_has_no_kernels_for_is_tried_once_and_the_cpu_works(monkeypatch, request):
+    def no_kernels(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging, pass ...")
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setattr("torch.ones", no_kernels)
+    monkeypatch.setattr("ctypes.CDLL", str)
+    _card_convolves.cache_clear()
+    request.addfinalizer(_card_convolves.cache_clear)
+    with listening((events := []).append):
+        assert (device().type, count_gpus(), loader_workers(), has_gpu()) == ("cpu", 0, 0, False)
+    (event,) = events
+    assert event.text.endswith("the CPU does the work (CUDA error: no kernel image is available)")
 
 
 def test_several_nodes_are_refused_outside_a_pipeline(tiny_data):

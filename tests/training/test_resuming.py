@@ -1,3 +1,4 @@
+import math
 import os
 from dataclasses import replace
 
@@ -7,10 +8,12 @@ import torch
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
 from wildtally.tasks.registry import task_for
+from wildtally.tasks.regression.training import RegressionSetup
 from wildtally.training import checkpoints, module, optim
 from wildtally.training import data as loaders
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.module import fit
+from wildtally.training.train import train_bundle
 
 # Dropout, a frozen stage and a rate that has to be found: all that a checkpoint must carry.
 TWO_STAGES = [
@@ -111,6 +114,41 @@ def test_a_fit_that_diverges_says_so_and_saves_nothing(tiny_data, tmp_path):
     with pytest.raises(WildtallyError, match="diverged"):
         fit(setup, seed=0, checkpoint=tmp_path / "checkpoint.safetensors")
     assert not (tmp_path / "checkpoint.safetensors").exists()
+
+
+@pytest.mark.parametrize("fault", ["loss", "last step", "finite"])
+def test_a_fit_that_diverges_late_says_so_every_time_and_is_not_kept(
+    tiny_data, workspace, monkeypatch, fault
+):
+    data = tiny_data("seals", "training.epochs=3", "model.encoder=test_resnet")
+    loss, judge, epochs = RegressionSetup.loss, RegressionSetup.judge, []
+
+    def spoilt_loss(setup, batch):
+        factor = {"loss": math.nan, "finite": 1e4}.get(fault, 1) if len(epochs) == 2 else 1
+        return loss(setup, batch) * factor
+
+    def spoil_and_judge(setup, batch):
+        if fault == "last step" and len(epochs) == 2:
+            setup.network.density.bias.fill_(-math.inf)
+        return judge(setup, batch)
+
+    monkeypatch.setattr(RegressionSetup, "loss", spoilt_loss)
+    monkeypatch.setattr(RegressionSetup, "judge", spoil_and_judge)
+    for _ in range(2):
+        epochs.clear()
+        with pytest.raises(
+            WildtallyError, match=r"diverged by epoch 3.*learning_rate` below 0.001"
+        ):
+            train_bundle(data, on_epoch=epochs.append)
+        assert not list(workspace.rglob("model.json"))
+
+
+def test_training_starts_in_a_slurm_job_of_several_tasks(tiny_data, monkeypatch):
+    data = tiny_data("seals", "training.epochs=1", "model.encoder=test_resnet")
+    outside = fit(setup_for(data), seed=0)
+    for name, value in {"NTASKS": 4, "PROCID": 2, "LOCALID": 2, "JOB_NAME": "seals"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert timeless(fit(setup_for(data), seed=0)) == timeless(outside)
 
 
 def leave_checkpoint(digest, *, written_at):

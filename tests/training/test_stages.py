@@ -62,6 +62,13 @@ def test_orthogonalising_evens_out_singular_values_at_any_size(size):
     assert not orthogonalise(0 * matrix).any()
 
 
+def test_a_stack_of_matrices_is_orthogonalised_as_each_alone():
+    torch.manual_seed(0)
+    stack = torch.randn(3, 8, 40) * torch.tensor([1e-6, 1, 1e4])[:, None, None]
+    alone = torch.stack([orthogonalise(matrix) for matrix in stack])
+    torch.testing.assert_close(orthogonalise(stack), alone, atol=0.03, rtol=0)
+
+
 def test_muon_moves_a_kernel_as_torchs_moves_a_matrix():
     torch.manual_seed(0)
     kernel = torch.zeros(8, 4, 3, 3, requires_grad=True)

@@ -13,7 +13,6 @@ from wildtally.imagery.files import open_image
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.labels.consensus import RECOUNTER, can_decide, ground_truth, is_vote
 from wildtally.labels.marks import PLACE_COLUMNS
-from wildtally.labels.points import LabelledImage, read_labels
 from wildtally.labels.snapping import snap
 from wildtally.storage.copies import original
 from wildtally.storage.digests import DigestMemo
@@ -37,6 +36,9 @@ class Labelling:
 
 
 def label_images(study: Study, images: pd.DataFrame, facts: Mapping[str, ImageFacts]) -> Labelling:
+    # Its readers load GDAL, which training from labels that are already read can do without.
+    from wildtally.labels.points import LabelledImage, read_labels
+
     if not study.labels:
         nobody = images.assign(observers=[[] for _ in range(len(images))])
         return Labelling(nobody, NO_CLICKS, NO_CLICKS[_TRUTH_COLUMNS], [])

@@ -1,4 +1,6 @@
-"""Random changes to whole batches of standardised NCHW pixels, on the training device."""
+"""Standardising whole batches of pixels, and changing them at random, on the network's device."""
+
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,6 +12,24 @@ from wildtally.study.settings import Augmentation
 _CLOUD_CELLS = (3, 6, 12)
 _CLOUD_BRIGHTNESS_STD = 3.0
 _THICKEST_CLOUD = 0.7
+
+
+def standardise(values: Tensor, valid: Tensor | None, scaling: Scaling) -> Tensor:
+    """As `Scaling.apply`, from NHWC values as they are stored to NCHW pixels."""
+    # Whole rows at a time, because a CPU is slow over an axis as short as the bands.
+    mean, std = _constant((scaling.mean, scaling.std), values.device).repeat(1, values.shape[2])
+    pixels = values.flatten(2).to(torch.float32, copy=True).sub_(mean).div_(std).view(values.shape)
+    # Asking a GPU whether all are valid would mean waiting for it.
+    if valid is not None and (valid.is_cuda or not valid.all()):
+        pixels.masked_fill_(~valid[..., None], 0)
+    return pixels.permute(0, 3, 1, 2)
+
+
+@cache
+def _constant(values: tuple[object, ...], device: torch.device) -> Tensor:
+    """Sending it to a GPU at every step would wait for all the work that is queued there."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def augment(
@@ -36,8 +56,8 @@ def _uniform(like: Tensor, columns: int = 1) -> Tensor:
 
 
 def _black(pixels: Tensor, scaling: Scaling) -> Tensor:
-    levels = [-mean / std for mean, std in zip(scaling.mean, scaling.std, strict=True)]
-    return pixels.new_tensor(levels).view(1, -1, 1, 1)
+    levels = tuple(-mean / std for mean, std in zip(scaling.mean, scaling.std, strict=True))
+    return _constant(levels, pixels.device).view(1, -1, 1, 1)
 
 
 def _relight(pixels: Tensor, strength: float, scaling: Scaling) -> Tensor:

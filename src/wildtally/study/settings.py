@@ -110,7 +110,7 @@ class TileDraw(Settings):
 class Training(Settings):
     epochs: PositiveInt | None = Field(None, description="Absent: from the amount of data.")
     batch_size: Annotated[int, Field(ge=2)] | Literal["auto"] = Field(
-        description="Over all devices together. auto: as many as fit a GPU."
+        description="Over all devices together. auto: more on a GPU, in as many steps."
     )
     least_steps: PositiveInt = Field(
         1, description="Of an epoch. With few examples, batches are made smaller to give as many."

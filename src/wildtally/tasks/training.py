@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from wildtally.models.augment import standardise
 from wildtally.models.bundle import Card
 from wildtally.models.network import Network
 from wildtally.study.settings import Training
@@ -23,7 +24,7 @@ class Examples(Protocol):
         """The number in an epoch."""
 
     def draw(self, index: int, random: np.random.Generator) -> Example:
-        """Standardised HWC pixels first, and then whatever the setup's loss needs."""
+        """HWC values as they are stored, where they are valid, and then what the loss needs."""
 
 
 @dataclass
@@ -36,9 +37,18 @@ class TrainingSetup(ABC):
     validation_batch_size: int
     epochs: int
 
+    def standardised(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        """NCHW pixels in place of a batch's stored values and their mask."""
+        values, valid, *labels = batch
+        return [standardise(values, valid, self.card.scaling), *labels]
+
     @abstractmethod
-    def loss(self, batch: Sequence[Tensor]) -> Tensor:
-        """Augment a batch of training examples, and measure the network's loss on it."""
+    def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        """A batch of training examples, standardised and changed at random."""
+
+    @abstractmethod
+    def loss(self, augmented: Sequence[Tensor]) -> Tensor:
+        """A GPU replays this, so it must neither read a tensor's values nor branch on them."""
 
     @abstractmethod
     def judge(self, batch: Sequence[Tensor]) -> Tensor:

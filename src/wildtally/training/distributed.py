@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-import torch
 from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
 
@@ -20,7 +19,7 @@ from wildtally.storage.transfers import on_disk
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.training import TrainingSetup
 from wildtally.training.data import explaining_memory
-from wildtally.training.hardware import count_devices
+from wildtally.training.hardware import count_devices, count_gpus
 from wildtally.training.nodes import IsRunning, Nodes, start_here, wanting
 from wildtally.training.state import Epoch, snapshot
 
@@ -100,7 +99,7 @@ def fit_on_devices(
     settings = setup.settings
     if settings.nodes > 1 and not nodes:
         raise WildtallyError("only a pipeline on a cluster can train on several `training.nodes`")
-    nodes = nodes or Nodes(torch.cuda.device_count(), start_here)
+    nodes = nodes or Nodes(count_gpus(), start_here)
     devices = count_devices(settings, gpus=nodes.gpus, examples=len(setup.training))
     if (size := devices * settings.nodes) == 1:
         from wildtally.training.module import fit

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, distributed
 
 from wildtally.errors import WildtallyError
+from wildtally.inference.torch_runtime import torch_has_gpu
 from wildtally.storage.threads import thread_budget
 from wildtally.study.settings import Training
+from wildtally.training.nodes import MEETING_VARIABLE
 
 # Batch norm needs two examples.
 LEAST_ON_A_DEVICE = 2
@@ -19,7 +21,11 @@ LEAST_ON_A_DEVICE = 2
 
 def device() -> torch.device:
     """With no index, since each rank has made its own GPU the current one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if torch_has_gpu() else "cpu")
+
+
+def count_gpus() -> int:
+    return torch.cuda.device_count() if torch_has_gpu() else 0
 
 
 def count_devices(settings: Training, *, gpus: int, examples: int) -> int:
@@ -42,7 +48,7 @@ def count_devices(settings: Training, *, gpus: int, examples: int) -> int:
 
 def has_bf16() -> bool:
     """Emulated bf16 is slower than fp32, so only the hardware's own counts."""
-    if torch.cuda.is_available():
+    if torch_has_gpu():
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
@@ -58,7 +64,7 @@ def autocast() -> torch.autocast:
 
 def loader_workers() -> int:
     """On a CPU, workers would only take cores from the network."""
-    return min(8, thread_budget() - 1) if torch.cuda.is_available() else 0
+    return min(8, thread_budget() - 1) if torch_has_gpu() else 0
 
 
 @dataclass(frozen=True)
@@ -106,9 +112,16 @@ ALONE = Ranks()
 @contextmanager
 def joined() -> Iterator[Ranks]:
     """Meet the other processes that torchrun has started."""
-    if on_gpus := torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if on_gpus else "gloo")
-    size = distributed.get_world_size()
-    yield Ranks(distributed.get_rank(), size, size // int(os.environ["LOCAL_WORLD_SIZE"]))
+    if torch.cuda.is_available():
+        # Where the cards prove unusable, there may be more CPU processes than cards.
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    index, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    meeting = os.environ.get(MEETING_VARIABLE)
+    distributed.init_process_group(
+        "nccl" if torch_has_gpu() else "gloo",
+        init_method=f"file://{meeting}" if meeting else "env://",
+        rank=index,
+        world_size=size,
+    )
+    yield Ranks(index, size, size // int(os.environ["LOCAL_WORLD_SIZE"]))
     distributed.destroy_process_group()

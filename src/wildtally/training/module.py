@@ -6,11 +6,14 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from timm.layers.norm_act import convert_sync_batchnorm
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -28,7 +31,11 @@ from wildtally.training.optim import (
     set_trainable,
     stages_of,
 )
+from wildtally.training.replay import Replayed
 from wildtally.training.state import Epoch, FitState, saving
+
+# Against the first epoch's loss. No noise of training comes near it.
+_DIVERGED_LOSS_RATIO = 100
 
 
 def validation_error(setup: TrainingSetup, batches: DataLoader[Example], ranks: Ranks) -> float:
@@ -36,7 +43,8 @@ def validation_error(setup: TrainingSetup, batches: DataLoader[Example], ranks: 
     # Without synchronised batch norm, which CPUs lack, each rank has statistics of its own.
     ranks.follow_leader(setup.network.buffers())
     setup.network.eval()
-    with torch.no_grad(), autocast():
+    # Tiles come in many shapes, and cuDNN would time all its kernels on each.
+    with torch.no_grad(), autocast(), torch.backends.cudnn.flags(enabled=True, benchmark=False):
         tallies: list[Tensor] = [
             setup.judge([values.to(device(), non_blocking=True) for values in batch])
             for batch in batches
@@ -87,16 +95,29 @@ def fit(
             on_epoch(epoch)
     else:
         record = FitState(choose_batch_size(setup, ranks))
+    if ranks.size > 1 and device().type == "cuda":
+        # Torch's own conversion would drop the activations that timm keeps inside a batch norm.
+        convert_sync_batchnorm(network)
     with saving(checkpoint if ranks.leads else None) as save:
         whole_fit = _Fit(setup, seed, on_epoch, save, ranks, record, total_epochs)
         for stage in stages[record.stage :]:
             if record.epochs_in_stage < stage.epochs:
                 _fit_stage(whole_fit, stage)
-            if not record.best_weights:
-                raise WildtallyError("training diverged: lower `training.learning_rate`")
+            first, last = record.history[0], record.history[-1]
+            if last.train_loss > _DIVERGED_LOSS_RATIO * first.train_loss > 0:
+                raise _diverged(last, stage)
             network.load_state_dict(record.best_weights)
             record.next_stage()
     return record.history
+
+
+def _diverged(epoch: Epoch, stage: Stage) -> WildtallyError:
+    """An earlier epoch's weights would pass for a finished model, and be reused as one."""
+    key = "frozen_learning_rate" if stage.frozen else "learning_rate"
+    return WildtallyError(
+        f"training diverged by epoch {epoch.epoch}, so there is no model: set `training.{key}` "
+        f"below {epoch.learning_rate:.2g}"
+    )
 
 
 def _fit_stage(fit: _Fit, stage: Stage) -> None:
@@ -121,7 +142,8 @@ def _fit_stage(fit: _Fit, stage: Stage) -> None:
             devices=ranks.size // ranks.nodes,
             num_nodes=ranks.nodes,
             strategy="ddp" if ranks.size > 1 else "auto",
-            sync_batchnorm=ranks.size > 1 and device().type == "cuda",
+            # Left to guess, Lightning would take a SLURM or MPI job's tasks for our ranks.
+            plugins=[TorchElasticEnvironment() if ranks.size > 1 else LightningEnvironment()],
             precision=precision(),
             max_epochs=stage.epochs - done,
             benchmark=True,
@@ -138,6 +160,10 @@ class _StageModule(pl.LightningModule):
         self._fit, self._stage, self._rate, self._steps = fit, stage, rate, steps_an_epoch
         self._share = fit.ranks.share_of(fit.record.batch_size)
         self._validation = validation_loader(fit.setup, fit.ranks)
+        self._learning = [it for it in self.network.parameters() if it.requires_grad]
+        # Among several ranks, DDP has to see each backward pass.
+        is_alone_on_a_gpu = fit.ranks.size == 1 and device().type == "cuda"
+        self._replayed = Replayed(self._loss_and_gradients) if is_alone_on_a_gpu else None
 
     def configure_optimizers(self) -> Any:
         setup, record = self._fit.setup, self._fit.record
@@ -161,14 +187,32 @@ class _StageModule(pl.LightningModule):
 
     def training_step(self, batch: Sequence[Tensor], index: int) -> Tensor:
         fit = self._fit
-        loss = fit.setup.loss(batch)
-        self._losses.append(loss.detach())
+        augmented = fit.setup.augmented(batch)
+        if self._replayed:
+            loss, *self._gradients = self._replayed(augmented)
+        else:
+            loss = fit.setup.loss(augmented)
+        self._losses.append(loss.detach().clone())
         if time.monotonic() - self._reported > 0.5:
             self._reported = time.monotonic()
             done = len(fit.record.history) * self._steps + index
             emit(Event("progress", "Training", done, fit.total_epochs * self._steps))
         # DDP takes the plain mean of the ranks' gradients, though their shares may differ.
         return loss * (self._share * fit.ranks.size)
+
+    def _loss_and_gradients(self, augmented: Sequence[Tensor]) -> list[Tensor]:
+        self.network.zero_grad()
+        loss = self._fit.setup.loss(augmented)
+        with torch.autocast(loss.device.type, enabled=False):
+            loss.backward()
+        return [loss.detach(), *(cast(Tensor, it.grad) for it in self._learning)]
+
+    def backward(self, loss: Tensor, *arguments: Any, **options: Any) -> None:
+        if self._replayed:
+            for parameter, gradient in zip(self._learning, self._gradients, strict=True):
+                parameter.grad = gradient
+        else:
+            super().backward(loss, *arguments, **options)
 
     def on_train_epoch_end(self) -> None:
         fit = self._fit
@@ -179,9 +223,10 @@ class _StageModule(pl.LightningModule):
             learning_rate=self._rate,
             seconds=time.monotonic() - self._started,
         )
-        if not math.isfinite(epoch.train_loss):
-            self.trainer.should_stop = True
-            return
+        # The last step may have spoilt the weights, which no loss has yet shown.
+        sums = torch.stack([it.sum().float() for it in self.network.state_dict().values()])
+        if not math.isfinite(epoch.train_loss + epoch.val_error + float(sums.sum())):
+            raise _diverged(epoch, self._stage)
         fit.record.add(epoch, self.network, self.trainer.optimizers[0])
         fit.save(fit.record)
         fit.on_epoch(epoch)

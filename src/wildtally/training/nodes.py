@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
@@ -17,6 +18,8 @@ from wildtally.storage.leases import S3Lease
 from wildtally.storage.paths import AnyPath, S3Path
 from wildtally.storage.threads import THREADS_VARIABLE, thread_budget
 
+# The file through which the ranks of one machine find each other.
+MEETING_VARIABLE = "WILDTALLY_RANKS_MEETING"
 _ALIVE = "alive.lock"
 
 
@@ -57,25 +60,33 @@ def node_arguments(job: AnyPath) -> list[str]:
 
 @contextmanager
 def start_here(job: AnyPath, devices: int) -> Iterator[IsRunning]:
-    environment = {
-        **os.environ,
-        "PET_STANDALONE": "1",
-        "PET_LOCAL_ADDR": "127.0.0.1",
-        "PET_NPROC_PER_NODE": str(devices),
-        # Gloo would go by the host's name, which may not resolve. The first interface is loopback.
-        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
-    }
-
     def is_running() -> bool:
         if status := node.poll():
             raise RanksLostError(f"torchrun ended with status {status}")
         return status is None
 
-    with subprocess.Popen([sys.executable, *node_arguments(job)], env=environment) as node:
-        try:
-            yield is_running
-        finally:
-            node.kill()
+    with TemporaryDirectory(ignore_cleanup_errors=True) as meetings:
+        environment = {**os.environ, "PET_NPROC_PER_NODE": str(devices), **_privately(meetings)}
+        with subprocess.Popen([sys.executable, *node_arguments(job)], env=environment) as node:
+            try:
+                yield is_running
+            finally:
+                node.kill()
+
+
+def _privately(meetings: str) -> dict[str, str]:
+    """torch's TCP store listens on every interface and has no password, so files stand for it."""
+    loopback = socket.if_indextoname(1)
+    return {
+        "PET_RDZV_BACKEND": "c10d",
+        "PET_RDZV_CONF": "store_type=file",
+        "PET_RDZV_ENDPOINT": f"{meetings}/torchrun",
+        "PET_LOCAL_ADDR": "127.0.0.1",
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        MEETING_VARIABLE: f"{meetings}/ranks",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": f"={loopback}",
+    }
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from wildtally.progress import track
 from wildtally.tasks.training import TrainingSetup
 from wildtally.training.data import training_loader
 from wildtally.training.hardware import Ranks, autocast, device, has_bf16
+from wildtally.training.replay import Replayed
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 5
@@ -30,40 +32,63 @@ class Muon(torch.optim.AdamW):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
-        for group in self.param_groups:
-            if group["orthogonal"]:
-                for kernel in group["params"]:
-                    self._move(kernel, group)
+        groups = [group for group in self.param_groups if group["orthogonal"]]
+        moving = [(it, g) for g in groups for it in g["params"] if it.grad is not None]
+        if moving:
+            with torch.no_grad():
+                aheads = [ahead for group in groups for ahead in self._look_ahead(group)]
+                for (kernel, group), update in zip(moving, self._updates(aheads), strict=True):
+                    size = _UPDATE_RMS * max(len(kernel), kernel.numel() // len(kernel)) ** 0.5
+                    kernel.sub_(update, alpha=group["lr"] * size)
         super().step()
         return loss
 
-    @torch.no_grad()
-    def _move(self, kernel: Tensor, group: dict[str, Any]) -> None:
-        # AdamW passes over a parameter that has no gradient.
-        gradient, kernel.grad = kernel.grad, None
-        if gradient is None:
-            return
-        state, momentum = self.state[kernel], group["betas"][0]
-        if not state:
-            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(kernel))
-        state["step"] += 1
-        ahead = gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - momentum), momentum)
+    @cached_property
+    def _updates(self) -> Replayed:
+        return Replayed(_orthogonalise_kernels)
+
+    def _look_ahead(self, group: dict[str, Any]) -> Sequence[Tensor]:
+        """Decay a group's kernels, and take their gradients, which come back with momentum."""
+        kernels = [kernel for kernel in group["params"] if kernel.grad is not None]
+        if not kernels:
+            return []
+        gradients, momentum = [kernel.grad for kernel in kernels], group["betas"][0]
+        for kernel in kernels:
+            # AdamW passes over a parameter that has no gradient.
+            kernel.grad = None
+            if not (state := self.state[kernel]):
+                # AdamW loads no state that lacks a step.
+                state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(kernel))
+        averages = [self.state[kernel]["exp_avg"] for kernel in kernels]
+        torch._foreach_lerp_(averages, gradients, 1 - momentum)
+        torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+        return torch._foreach_lerp(gradients, averages, momentum)
+
+
+def _orthogonalise_kernels(kernels: Sequence[Tensor]) -> list[Tensor]:
+    """A GPU takes those of one shape together. A CPU would gain nothing by it."""
+    together, updates = defaultdict(list), list(kernels)
+    for index, kernel in enumerate(kernels):
+        together[kernel.shape if kernel.is_cuda else index].append(index)
+    for indices in together.values():
         # In this order, a channels-last kernel is a matrix without being copied.
-        ahead = ahead.permute(0, 2, 3, 1)
-        update = orthogonalise(ahead.flatten(1))
-        size = _UPDATE_RMS * max(update.shape) ** 0.5
-        kernel.mul_(1 - group["lr"] * group["weight_decay"])
-        kernel.sub_(update.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=group["lr"] * size)
+        alike = [kernels[index].permute(0, 2, 3, 1) for index in indices]
+        matrices = torch.stack(alike).flatten(2) if len(alike) > 1 else alike[0].flatten(1)
+        turned = orthogonalise(matrices).reshape(-1, *alike[0].shape).permute(0, 1, 4, 2, 3)
+        for index, update in zip(indices, turned, strict=True):
+            updates[index] = update
+    return updates
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """The same directions, with every singular value brought near 1."""
+    """The same directions, with every singular value brought near 1. It may be a stack of them."""
     a, b, c = _NEWTON_SCHULZ
-    matrix = matrix / matrix.norm().clamp(min=1e-20)
+    matrix = matrix / matrix.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-20)
     matrix = matrix.bfloat16() if has_bf16() else matrix
+    add_product = torch.addmm if matrix.ndim == 2 else torch.baddbmm
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+        gram = matrix @ matrix.mT
+        matrix = add_product(matrix, add_product(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
     return matrix
 
 
@@ -148,7 +173,7 @@ def find_rate(
         for group, share in zip(optimizer.param_groups, shares, strict=True):
             group["lr"] = float(rate) * share
         with autocast():
-            loss = setup.loss([values.to(device()) for values in next(batches)])
+            loss = setup.loss(setup.augmented([values.to(device()) for values in next(batches)]))
         loss = loss * ranks.share_of(batch_size)
         optimizer.zero_grad()
         loss.backward()

@@ -66,17 +66,19 @@ def paint_targets(
 
 
 def _padded(chips: PreparedChips, index: int, window: Window, card: DetectionCard) -> Example:
-    """Standardised pixels and their scored mask, blank where the window overhangs the tile."""
+    """Stored values, and where they are valid and scored: nowhere outside the tile."""
     height, width = chips.shapes[index]
     tile = Window(0, 0, width, height)
     inside = window.intersection(tile)
     chip = chips.read(index, *inside.within(tile))
-    pixels = np.zeros((window.height, window.width, len(card.imagery.bands)), np.float32)
-    scored = np.zeros((window.height, window.width), bool)
-    pixels[inside.within(window)] = card.scaling.apply(chip.pixels)
+    shape, stored = (window.height, window.width), chip.pixels.values
+    values = np.zeros((*shape, stored.shape[2]), stored.dtype)
+    valid, scored = np.zeros((2, *shape), bool)
+    values[inside.within(window)] = stored
+    valid[inside.within(window)] = chip.pixels.valid_mask
     scored[inside.within(window)] = chip.scored
     middle = card.output_stride // 2
-    return pixels, scored[middle :: card.output_stride, middle :: card.output_stride]
+    return values, valid, scored[middle :: card.output_stride, middle :: card.output_stride]
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Crops:
         col, row = np.clip(corner, -self.border_px, last).astype(int).tolist()
 
         card = self.card
-        pixels, scored = _padded(self.chips, tile, Window(col, row, *[self.crop_px] * 2), card)
+        *pixels, scored = _padded(self.chips, tile, Window(col, row, *[self.crop_px] * 2), card)
         targets = paint_targets(
             marks - np.array([col, row, 0, 0], np.float32),
             len(scored),
@@ -120,7 +122,7 @@ class Crops:
             stride=card.output_stride,
             sigma_px=self.sigma_px,
         )
-        return pixels, targets, scored[None]
+        return *pixels, targets, scored[None]
 
     @cached_property
     def _area_ends(self) -> NDArray[np.int64]:
@@ -151,8 +153,8 @@ class WholeTiles:
     def draw(self, index: int, random: np.random.Generator) -> Example:
         step = self.card.alignment_px
         height, width = (math.ceil(side / step) * step for side in self.chips.shapes[index])
-        pixels, scored = _padded(self.chips, index, Window(0, 0, width, height), self.card)
-        return pixels, scored, self.marks[index][:, :2]
+        *pixels, scored = _padded(self.chips, index, Window(0, 0, width, height), self.card)
+        return *pixels, scored, self.marks[index][:, :2]
 
 
 _BUDGET_PX = 8e8
@@ -170,15 +172,12 @@ class DetectionSetup(TrainingSetup):
     radius_px: float
     """The match radius in working pixels."""
 
-    def loss(self, batch: Sequence[Tensor]) -> Tensor:
-        pixels, *maps = batch
-        settings = self.settings
-        pixels, *maps = augment(
-            pixels.permute(0, 3, 1, 2),
-            *maps,
-            settings=settings.augmentation,
-            scaling=self.card.scaling,
-        )
+    def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        changes = self.settings.augmentation
+        return augment(*self.standardised(batch), settings=changes, scaling=self.card.scaling)
+
+    def loss(self, augmented: Sequence[Tensor]) -> Tensor:
+        (pixels, *maps), settings = augmented, self.settings
         logits = self.network.inner_logits(pixels)
         first = self.network.border_px // self.card.output_stride
         inner = slice(first, first + logits.shape[-1])
@@ -189,8 +188,8 @@ class DetectionSetup(TrainingSetup):
 
     def judge(self, batch: Sequence[Tensor]) -> Tensor:
         """For each threshold: twice the matches, and the detections plus the labels."""
-        pixels, scored, truth = batch
-        logits = self.network(pixels.permute(0, 3, 1, 2))[0][0].cpu().numpy()
+        pixels, scored, truth = self.standardised(batch)
+        logits = self.network(pixels)[0][0].cpu().numpy()
         peaks = find_peaks(logits, radius=self.card.peak_radius, min_score=SCORE_FLOOR)
         cols, rows = peaks.xy.astype(int).T
         peaks = peaks[scored[0].cpu().numpy()[rows, cols]]

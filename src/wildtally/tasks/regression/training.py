@@ -12,7 +12,6 @@ from torch import Tensor
 
 from wildtally.datasets.chips import Chip, PreparedChips, prepare_chips
 from wildtally.datasets.dataset import Sample
-from wildtally.imagery.image import Scaling
 from wildtally.inference.regression import read_within
 from wildtally.models.augment import augment
 from wildtally.models.bundle import Card, Imagery, RegressionCard
@@ -34,7 +33,6 @@ _VALIDATION_BATCH = 8
 @dataclass(frozen=True)
 class SqueezedImages:
     chips: PreparedChips
-    scaling: Scaling
     totals: NDArray[np.float32]
     by_class: NDArray[np.float32]
     occupied_share: float = 0
@@ -47,8 +45,8 @@ class SqueezedImages:
         share = len(self._occupied) / len(self)
         if share and random.random() * (1 - share) < self.occupied_share - share:
             index = int(random.choice(self._occupied))
-        pixels = self.scaling.apply(self.chips.read(index).pixels)
-        return pixels, self.totals[index], self.by_class[index]
+        pixels = self.chips.read(index).pixels
+        return pixels.values.copy(), pixels.valid_mask, self.totals[index], self.by_class[index]
 
     @cached_property
     def _occupied(self) -> NDArray[np.intp]:
@@ -56,20 +54,20 @@ class SqueezedImages:
 
 
 class RegressionSetup(TrainingSetup):
-    def loss(self, batch: Sequence[Tensor]) -> Tensor:
-        pixels, totals, by_class = batch
-        (pixels,) = augment(
-            pixels.permute(0, 3, 1, 2),
-            settings=self.settings.augmentation,
-            scaling=self.card.scaling,
-        )
+    def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        pixels, *counts = self.standardised(batch)
+        changed = augment(pixels, settings=self.settings.augmentation, scaling=self.card.scaling)
+        return [*changed, *counts]
+
+    def loss(self, augmented: Sequence[Tensor]) -> Tensor:
+        pixels, totals, by_class = augmented
         return count_loss(self.settings.loss, self.network(pixels)[0], totals, by_class)
 
     def judge(self, batch: Sequence[Tensor]) -> Tensor:
-        pixels, totals, _ = batch
-        counts: Tensor = self.network(pixels.permute(0, 3, 1, 2))[0]
+        pixels, totals, _ = self.standardised(batch)
+        counts: Tensor = self.network(pixels)[0]
         errors = (counts.clamp(min=0).sum(1) - totals).abs().double()
-        return torch.stack([errors.sum(), errors.new_tensor(len(errors))])
+        return torch.stack([errors.sum(), errors.new_full((), len(errors))])
 
     def error(self, tallies: Tensor) -> float:
         return float(tallies[0] / tallies[1])
@@ -119,7 +117,7 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
     def examples(samples: list[Sample], prepared: PreparedChips) -> SqueezedImages:
         totals = np.array([sample.count for sample in samples], np.float32)
         by_class = task.class_counts(samples).astype(np.float32)
-        return SqueezedImages(prepared, card.scaling, totals, by_class)
+        return SqueezedImages(prepared, totals, by_class)
 
     images = examples(training, chips)
     network = NETWORKS[card.network](
