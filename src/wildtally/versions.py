@@ -13,6 +13,9 @@ FIT_VERSION = 2
 COUNT_VERSION = 2
 """From a bundle and imagery to a count folder. Raising it has every archive counted again."""
 
+LINK_VERSION = 1
+"""From photos to the links between those that overlap. Raise the count's version with it."""
+
 STATISTICS_VERSION = 1
 """From counts to figures: a model's evaluation, and an audit's estimate."""
 

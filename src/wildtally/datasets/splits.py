@@ -19,7 +19,7 @@ from wildtally.datasets.dataset import Dataset, PointIndex, SplitData
 from wildtally.datasets.ground_truth import known
 from wildtally.errors import WildtallyError
 from wildtally.imagery.files import read_facts
-from wildtally.imagery.geo import reproject
+from wildtally.imagery.geo import reproject, utm_zone
 from wildtally.imagery.image import ImageFiles
 from wildtally.progress import note
 from wildtally.storage.copies import original
@@ -80,8 +80,7 @@ def _grid(image: pd.Series, size: BlockSize) -> tuple[str, NDArray[np.int64], ND
 
     outline = place.to_map(frame)
     centre = outline.mean(axis=0, keepdims=True)
-    longitude, latitude = reproject(centre, source=place.crs, target="EPSG:4326")[0]
-    zone = f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6)}"
+    zone = utm_zone(*reproject(centre, source=place.crs, target="EPSG:4326")[0])
     first, corners = _corners(reproject(outline, source=place.crs, target=zone) / size.side_m)
     on_map = reproject(corners.reshape(-1, 2) * size.side_m, source=zone, target=place.crs)
     return zone, first, place.to_pixels(on_map).reshape(corners.shape)

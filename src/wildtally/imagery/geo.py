@@ -120,6 +120,14 @@ def georeference(
     return Georeference(crs, transform, resolution_m, aspect)
 
 
+def utm_zone(longitude: float, latitude: float) -> str:
+    """
+    >>> utm_zone(5.1, 52.1)
+    'EPSG:32631'
+    """
+    return f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6)}"
+
+
 def reproject(xy: Points, *, source: str, target: str) -> Points:
     """Map coordinates, easting or longitude first, in another CRS."""
     if source == target:

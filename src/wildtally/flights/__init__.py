@@ -1,0 +1,1 @@
+"""Overlapping photos: linking them, placing them on the ground, and counting that ground once."""

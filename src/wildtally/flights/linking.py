@@ -1,0 +1,279 @@
+"""Which photos of a survey show the same ground, at a cost that grows only with their number."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from wildtally.errors import ImageError
+from wildtally.flights.cameras import Link, Plane, Size, as_points
+from wildtally.flights.metadata import Tags, map_positions, read_tags
+from wildtally.imagery.files import open_image
+from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.photo import MAX_PHOTO_PIXELS
+from wildtally.progress import track
+from wildtally.storage.cache import kept
+from wildtally.storage.digests import DigestMemo, digest_of, file_digest
+from wildtally.storage.listing import find
+from wildtally.storage.paths import Stat
+from wildtally.storage.prefetch import fetched_ahead
+from wildtally.storage.threads import map_ahead
+from wildtally.versions import LINK_VERSION
+
+if TYPE_CHECKING:
+    from wildtally.flights.features import Features
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Shot:
+    """What linking learnt of one file. It has no size if it is unreadable or on a map already."""
+
+    size: Size | None = None
+    tags: Tags = Tags()  # noqa: RUF009 (frozen)
+    features: int = 0
+
+
+_SHOTS = TypeAdapter(list[Shot])
+
+
+@dataclass(frozen=True)
+class Linked:
+    shots: list[Shot]
+    links: list[Link]
+
+    def save(self, folder: Path) -> None:
+        (folder / "shots.json").write_bytes(_SHOTS.dump_json(self.shots))
+        ends = [(link.first, link.second, link.spots.shape[1]) for link in self.links]
+        spots = np.hstack([np.zeros((2, 0)), *(link.spots for link in self.links)])
+        np.savez(folder / "links.npz", ends=np.array(ends, int).reshape(-1, 3), spots=spots)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / "links.npz") as stored:
+            ends, spots = stored["ends"], stored["spots"]
+        ties = np.split(spots, ends[:, 2].cumsum(), axis=1)
+        links = [Link(a, b, own) for (a, b, _), own in zip(ends.tolist(), ties, strict=False)]
+        return cls(_SHOTS.validate_json((folder / "shots.json").read_bytes()), links)
+
+
+def name_order(path: str) -> list[object]:
+    """
+    >>> sorted(["a10.jpg", "a9.jpg"], key=name_order)
+    ['a9.jpg', 'a10.jpg']
+    """
+    parts = re.split(r"([0-9]+)", path)
+    return [*(int(part) if place % 2 else part for place, part in enumerate(parts))]
+
+
+def shooting_order(shots: Sequence[Shot]) -> list[int]:
+    """The photos among `shots`, which are in the order of their names, by camera and by time."""
+    photos = [number for number, shot in enumerate(shots) if shot.size]
+    return sorted(photos, key=lambda k: (shots[k].tags.camera, shots[k].tags.time_s or 0))
+
+
+def link_photos(paths: Sequence[str]) -> Linked | None:
+    """Link a survey's files, given in `name_order`. None if they are separate pictures.
+
+    A sample is linked first. Where it shows neither an overlap nor a drone, the rest is not read.
+    """
+    with TemporaryFile() as spool:
+        linker = _Linker(paths, spool)
+        sample = _sample(paths)
+        linked = linker.link(sample)
+        if len(sample) == len(paths):
+            return linked
+        if linked.links or any(shot.tags.height_m for shot in linked.shots):
+            return linker.link(range(len(paths)))
+    return None
+
+
+_LEAST_SAMPLE, _RUN = 48, 3
+
+
+def _sample(paths: Sequence[str]) -> list[int]:
+    """Runs of neighbours, evenly through the names and from the largest series of them.
+
+    Growing as the root of the number, it holds overlapping pairs even where names say nothing.
+    """
+    wanted = max(_LEAST_SAMPLE, round(3 * math.sqrt(len(paths))))
+    if len(paths) <= 1.25 * wanted:
+        return list(range(len(paths)))
+    runs = wanted // _RUN
+    starts = np.linspace(0, len(paths) - _RUN, runs).astype(int).tolist()
+    series: dict[tuple[str, str], list[int]] = {}
+    for number, path in enumerate(paths):
+        folder, name = os.path.split(path)
+        series.setdefault((folder, re.sub(r"\d+", "", name)), []).append(number)
+    reached = set(starts)
+    missed = [own for own in series.values() if len(own) > 1 and reached.isdisjoint(own)]
+    chosen = {start + step for start in starts for step in range(_RUN)}
+    for own in sorted(missed, key=len, reverse=True)[:runs]:
+        chosen.update(own[(len(own) - 1) // 2 :][:_RUN])
+    return sorted(chosen)
+
+
+_ALL_PAIRS_UP_TO = 8
+_CANDIDATES = 24
+_FIRST_TRIES, _LATER_TRIES, _LATER_ROUNDS = 4, 2, 3
+_EXPECTED_WITHIN = 0.5
+
+
+class _Linker:
+    """Features wait in a file, since those of a large survey would fill the memory."""
+
+    def __init__(self, paths: Sequence[str], spool: IO[bytes]) -> None:
+        self._paths, self._spool = paths, spool
+        self._shots: dict[int, Shot] = {}
+        self._spooled: dict[int, tuple[int, int]] = {}
+
+    def link(self, numbers: Sequence[int]) -> Linked:
+        with DigestMemo() as memo:
+            contents = list(map_ahead(lambda k: _content(self._paths[k], memo), numbers))
+        digest = digest_of(contents, LINK_VERSION)
+        return Linked.load(kept("links", digest, lambda folder: self._link(numbers).save(folder)))
+
+    def _link(self, numbers: Sequence[int]) -> Linked:
+        self._read([number for number in numbers if number not in self._shots])
+        shots = [self._shots[number] for number in numbers]
+        order = shooting_order(shots)
+        if len(order) < 2:
+            return Linked(shots, [])
+        from wildtally.flights.features import find_ties, look_alikes
+
+        def features(photo: int) -> "Features":
+            return self._features(numbers[order[photo]])
+
+        own = [shots[number] for number in order]
+        places = map_positions([shot.tags for shot in own])[0]
+
+        def try_pair(pair: Pair) -> Link | None:
+            a, b = pair
+            reach_m = (own[a].tags.resolution_m or 0) * min(own[a].size or (0, 0))
+            is_expected = bool(abs(places[a] - places[b]) < _EXPECTED_WITHIN * reach_m)
+            ties = find_ties(features(a), features(b), is_expected=is_expected)
+            return None if ties is None else Link(a, b, ties)
+
+        search = _Search(look_alikes(features, len(order), _CANDIDATES), _nearest(places))
+        for pairs in search.rounds():
+            found = track(map_ahead(try_pair, pairs), "Linking photos", total=len(pairs))
+            search.add(link for link in found if link)
+        links = [Link(order[link.first], order[link.second], link.spots) for link in search.links]
+        return Linked(shots, links)
+
+    def _read(self, numbers: list[int]) -> None:
+        looks = map_ahead(_look, fetched_ahead((self._paths[k] for k in numbers), lambda p: [p]))
+        for number, (shot, features) in zip(
+            numbers, track(looks, "Finding features", total=len(numbers)), strict=True
+        ):
+            self._shots[number] = shot
+            if features is not None:
+                start = self._spool.tell()
+                for values in (features.spots, features.arrows, features.descriptors):
+                    self._spool.write(values.tobytes())
+                self._spooled[number] = start, self._spool.tell() - start
+        self._spool.flush()
+
+    def _features(self, number: int) -> "Features":
+        from wildtally.flights.features import DESCRIPTOR_LENGTH, Features
+
+        (start, length), shot = self._spooled[number], self._shots[number]
+        assert shot.size
+        content = os.pread(self._spool.fileno(), length, start)
+        planes = np.frombuffer(content, complex, 2 * shot.features).reshape(2, shot.features)
+        descriptors = np.frombuffer(content[planes.nbytes :], np.uint8)
+        return Features(shot.size, planes[0], planes[1], descriptors.reshape(-1, DESCRIPTOR_LENGTH))
+
+
+def _content(path: str, memo: DigestMemo) -> object:
+    """An object in S3 goes by its ETag, so that a rerun need not fetch it for this."""
+    with suppress(OSError):
+        if file := find(path):
+            if isinstance(stat := file.stat(), Stat):
+                return stat.st_size, stat.etag
+            return memo.digest([path], lambda: file_digest(file), settings="file")
+    return None
+
+
+def _look(path: str) -> tuple[Shot, "Features | None"]:
+    """Counting says what is wrong with a file that cannot be read."""
+    with suppress(ImageError), open_image(ImageFiles(path)) as image:
+        facts = image.facts
+        is_scene = facts.georeference or facts.rough_place
+        if not is_scene and facts.width * facts.height <= MAX_PHOTO_PIXELS:
+            from wildtally.flights.features import find_features
+
+            features = find_features(image)
+            return Shot(features.size, read_tags(path), len(features)), features
+    return Shot(), None
+
+
+def _nearest(places: Plane) -> list[list[int]]:
+    """For each photo, the nearest others by GPS."""
+    nearest: list[list[int]] = [[] for _ in places]
+    if len(known := np.flatnonzero(np.isfinite(places))) > 1:
+        from scipy.spatial import KDTree
+
+        points = as_points(places[known])
+        found = KDTree(points).query(points, min(_CANDIDATES, len(known)))[1]
+        for photo, others in zip(known.tolist(), known[found].tolist(), strict=True):
+            nearest[photo] = [other for other in others if other != photo]
+    return nearest
+
+
+class _Search:
+    """Which pairs to try, among photos numbered in shooting order. Each has a few tries a round."""
+
+    def __init__(self, alike: list[list[int]], nearest: list[list[int]]) -> None:
+        self._alike, self._nearest = alike, nearest
+        self._tried: set[Pair] = set()
+        self._linked: list[set[int]] = [set() for _ in alike]
+        self.links: list[Link] = []
+
+    def add(self, links: Iterable[Link]) -> None:
+        for link in links:
+            self.links.append(link)
+            self._linked[link.first].add(link.second)
+            self._linked[link.second].add(link.first)
+
+    def rounds(self) -> Iterator[list[Pair]]:
+        photos = range(len(self._alike))
+        if len(photos) <= _ALL_PAIRS_UP_TO:
+            yield list(combinations(photos, 2))
+            return
+        yield self._new((photo, other) for photo in photos for other in self._likeliest(photo))
+        for _ in range(_LATER_ROUNDS):
+            if self.links:
+                yield self._new(
+                    (photo, other) for photo in photos for other in self._bridges(photo)
+                )
+
+    def _likeliest(self, photo: int) -> list[int]:
+        return [max(photo - 1, 0), *self._alike[photo][:_FIRST_TRIES], *self._nearest[photo][:2]]
+
+    def _bridges(self, photo: int) -> Iterator[int]:
+        """Candidates that no short chain of links reaches yet, such as those of the next strip."""
+        near = self._linked[photo].union(*(self._linked[other] for other in self._linked[photo]))
+        around = [k for k in (photo - 2, photo + 2) if 0 <= k < len(self._alike)]
+        for candidates in (self._alike[photo], self._nearest[photo] or around):
+            fresh = (k for k in candidates if k not in near and _pair(photo, k) not in self._tried)
+            yield from islice(fresh, _LATER_TRIES)
+
+    def _new(self, pairs: Iterable[Pair]) -> list[Pair]:
+        new = {_pair(a, b) for a, b in pairs if a != b} - self._tried
+        self._tried |= new
+        return sorted(new)
+
+
+def _pair(a: int, b: int) -> Pair:
+    return min(a, b), max(a, b)

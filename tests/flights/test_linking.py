@@ -1,0 +1,86 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.flights.flying import Flight, layout_of, rough, untagged
+from wildtally.flights import features
+from wildtally.flights.linking import link_photos
+from wildtally.onboarding.synthetic.drone import save_photo
+
+
+@pytest.fixture
+def looked_at(monkeypatch):
+    seen, find = [], features.find_features
+    monkeypatch.setattr(features, "find_features", lambda image: seen.append(1) or find(image))
+    return seen
+
+
+def saved(folder, pictures):
+    paths = [folder / f"{number:03}.jpg" for number in range(len(pictures))]
+    for picture, path in zip(pictures, paths, strict=True):
+        save_photo(picture, path)
+    return list(map(str, paths))
+
+
+def test_photos_are_linked_when_neither_tags_nor_names_give_their_order(tmp_path):
+    photos = Flight.over(700, 520).photos
+    order = np.random.default_rng(0).permutation(len(photos))
+    layout = layout_of(saved(tmp_path, [photos[number] for number in order]))
+    assert len({placed.plane for placed in layout.placements.values()}) == 1
+
+
+def test_links_are_found_again_by_content(tmp_path, looked_at):
+    first = link_photos(Flight.over(300, 300, seed=11).save(tmp_path / "a", untagged))
+    assert len(looked_at) == len(first.shots)
+    moved = sorted(map(str, shutil.copytree(tmp_path / "a", tmp_path / "b").iterdir()))
+    again = link_photos(moved)
+    assert len(looked_at) == len(first.shots)
+    assert np.array_equal(again.links[-1].spots, first.links[-1].spots)
+
+    save_photo(rough(5, 240, 180), tmp_path / "b" / "000.jpg")
+    assert all(link.first for link in link_photos(moved).links)
+
+
+def test_of_many_separate_pictures_only_a_sample_is_read(tmp_path, looked_at):
+    assert link_photos(saved(tmp_path, [rough(seed, 64, 64) for seed in range(200)])) is None
+    assert len(looked_at) <= 50
+
+
+def test_a_small_flight_among_many_separate_pictures_is_found(tmp_path):
+    tiles = saved(tmp_path / "tiles", [np.full((16, 16, 3), k, np.uint8) for k in range(200)])
+    flight = Flight.over(300, 260).save(tmp_path / "flight", untagged)
+    assert link_photos([*tiles[:106], *flight, *tiles[106:]]).links
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_label_that_separate_pictures_share_links_nothing(moves, tmp_path):
+    pictures = [rough(seed, 400, 300) for seed in range(5)]
+    for number, picture in enumerate(pictures):
+        left = 20 + 25 * number * moves
+        picture[200:270, left : left + 110] = rough(99, 110, 70)
+    assert not link_photos(saved(tmp_path, pictures)).links
+
+
+def test_the_frames_of_a_fixed_camera_are_separate_pictures(tmp_path):
+    frames = [rough(1, 320, 240) for _ in range(4)]
+    for number, frame in enumerate(frames):
+        frame[50:90, 60 * number : 60 * number + 40] = rough(number + 2, 40, 40)
+    assert not link_photos(saved(tmp_path, frames)).links
+
+
+def test_a_caption_does_not_hide_the_movement_under_it(tmp_path):
+    flight = Flight.over(300, 400)
+    for photo in flight.photos:
+        photo[:50] = rough(99, 240, 50)
+    layout = layout_of(flight.save(tmp_path))
+    centres = [layout.placements[k].camera.centre for k in range(len(flight.photos))]
+    assert centres == pytest.approx([camera.centre for camera in flight.cameras], abs=0.3)
+
+
+def test_blank_tiny_and_broken_files_are_left_alone(tmp_path):
+    paths = saved(tmp_path, [np.zeros((side, 9, 3), np.uint8) for side in (1, 2, 300, 5)])
+    (tmp_path / "003.jpg").write_bytes(b"no picture")
+    linked = link_photos([*paths, str(tmp_path / "missing.jpg")])
+    assert [bool(shot.size) for shot in linked.shots] == [True, True, True, False, False]
+    assert not linked.links
