@@ -10,7 +10,7 @@ from wildtally.flights.linking import name_order
 
 def test_control_points_carry_over_between_real_photos(reference_data):
     folder = reference_data / "flights" / "coal-oil-point"
-    paths = [folder / "images" / f"IMG_{number:04}.jpg" for number in range(31, 53, 3)]
+    paths = sorted((folder / "images").iterdir())[3:10]
     layout = layout_of(list(map(str, paths)))
     cameras = {path.name: layout.placements[k].camera for k, path in enumerate(paths)}
     sightings = defaultdict(list)
