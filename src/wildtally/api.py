@@ -143,5 +143,6 @@ def validate(
         "warnings": list(dataset.warnings) if dataset else [],
         "images": len(dataset.images) if dataset else None,
         "animals": int(dataset.images["count"].sum()) if dataset else None,
+        "passed_over": list(validation.passed_over),
         "report": str(report),
     }

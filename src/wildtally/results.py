@@ -35,11 +35,17 @@ class SurveyNames(TypedDict, total=False):
     survey: str
 
 
+class PassedOver(TypedDict):
+    path: str
+    reason: str
+
+
 class StudyDraft(TypedDict):
     study: str
     task: str
     images: int
     assumed: list[str]
+    passed_over: list[PassedOver]
 
 
 class ValidationResult(TypedDict):
@@ -48,6 +54,7 @@ class ValidationResult(TypedDict):
     warnings: list[str]
     images: int | None
     animals: int | None
+    passed_over: list[PassedOver]
     report: str
 
 
@@ -200,6 +207,7 @@ class CountSummary(Totals):
     by_survey: NotRequired[list[SurveyTotals]]
     failures: list[ImageNote]
     warnings: list[ImageNote]
+    passed_over: list[PassedOver]
     drift: DriftSummary
     model_uri: str
     model_digest: str

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -46,4 +47,28 @@ def test_files_that_differ_in_one_pixel_or_in_their_place_are_no_copies(tmp_path
         picture.putpixel((0, 299), corner)
         picture.save(tmp_path / f"{name}.bmp")
     (tmp_path / "c.wld").write_text("1\n0\n0\n-1\n0\n0\n")
-    assert find_copies(gather_images([tmp_path])).to_dict() == {3: str(tmp_path / "a.bmp")}
+    assert find_copies(gather_images([tmp_path]).images).to_dict() == {3: str(tmp_path / "a.bmp")}
+
+
+@pytest.mark.parametrize("model", ["detection", "regression"])
+def test_a_picture_counts_once_and_from_its_best_file(photos, tmp_path, model):
+    before = count(STORED / model, photos, out=tmp_path / "before")
+    (photos / "a-web").mkdir()
+    for photo in photos.glob("new_000?.jpg"):
+        (picture := Image.open(photo)).save(photos / f"a-web/{photo.stem}.webp", quality=60)
+        picture.reduce(2).save(photos / f"a-web/small-{photo.name}")
+    shutil.copy(photos / "a-web/small-new_0002.jpg", photos / "a-web/twice.jpg")
+    after = count(STORED / model, photos, out=tmp_path / "after")
+    assert (after["total"], after["complete"], after["copies"]) == (before["total"], True, 8)
+    originals = pd.read_csv(tmp_path / "after/counts.csv")["copy_of"].dropna()
+    assert set(originals) == set(map(str, photos.glob("new_000?.jpg")))
+
+
+def test_a_twin_that_the_model_cannot_read_fails_only_if_it_is_another_picture(photos, tmp_path):
+    deep = Image.fromarray(np.asarray(Image.open(photos / "new_0002.jpg").convert("L"), "u2") * 257)
+    other = max(photos.glob("new_000?.jpg")).with_suffix(".tif")
+    for path in (photos / "new_0002.tif", other):
+        deep.save(path)
+    summary = count(STORED / "detection", photos, out=tmp_path / "out")
+    assert [one["path"] for one in summary["passed_over"]] == [str(photos / "new_0002.tif")]
+    assert [one["image"] for one in summary["failures"]] == [str(other)]

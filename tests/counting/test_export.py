@@ -81,7 +81,7 @@ def test_corrections_are_not_overwritten_and_pictures_are_not_counted(counted):
     export(counted, format="dotdotgoose")
     with pytest.raises(WildtallyError, match="may hold corrections"):
         export(counted, format="dotdotgoose")
-    assert len(gather_images([counted.parent])) == 3
+    assert len(gather_images([counted.parent]).images) == 3
 
 
 def test_a_scene_past_the_limit_is_named_and_the_rest_exported(counted, monkeypatch):

@@ -9,7 +9,7 @@ def test_files_globs_and_tables_keep_their_order_and_their_own_places(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "more.csv").write_text("image,site\nt.jpg,cape\n")
     given = ["c.jpg", "{site}-1.jpg", "more.csv", "a.jpg", "c.jpg"]
-    images = gather_images([tmp_path / name for name in given])
+    images = gather_images([tmp_path / name for name in given]).images
     names = ["c.jpg", "bay-1.jpg", "t.jpg", "a.jpg"]
     assert images["image"].tolist() == [str(tmp_path / name) for name in names]
     assert images["site"].tolist() == ["", "bay", "cape", ""]

@@ -36,7 +36,7 @@ def scene(folder, name, col=0, row=0, *, nodata_px=0):
 
 
 def own_areas(images, **columns):
-    overlaps = find_overlaps(gather_images(images).assign(**columns), open_image)
+    overlaps = find_overlaps(gather_images(images).images.assign(**columns), open_image)
     frame = shapely.box(0, 0, SIDE, SIDE)
     return [overlaps[row].own_area if row in overlaps else frame for row in range(len(images))]
 
@@ -64,7 +64,7 @@ def test_the_seam_keeps_away_from_the_edges_whatever_the_order(tmp_path):
 
 def test_the_same_frame_twice_is_two_visits_unless_the_survey_is_named(tmp_path):
     images = [scene(tmp_path, "2016"), scene(tmp_path, "2020", 2)]
-    overlaps = find_overlaps(gather_images(images), open_image)
+    overlaps = find_overlaps(gather_images(images).images, open_image)
     assert all("two visits (20" in overlaps[row].refusal for row in (0, 1))
     owned = sum(area.area for area in own_areas(images, survey="1"))
     assert owned == pytest.approx(SIDE * (SIDE + 2), rel=1e-3)
@@ -140,7 +140,7 @@ def test_a_scene_within_another_adds_nothing_and_says_why(island, tmp_path):
 
 
 def refusals(images, **columns):
-    overlaps = find_overlaps(gather_images(images).assign(**columns), open_image)
+    overlaps = find_overlaps(gather_images(images).images.assign(**columns), open_image)
     return [overlaps[row].refusal if row in overlaps else "" for row in range(len(images))]
 
 

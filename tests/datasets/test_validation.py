@@ -178,8 +178,9 @@ def test_the_digest_follows_pixels_and_labels_but_not_the_folder(survey, tmp_pat
 def test_a_count_among_a_studys_files_is_neither_its_images_nor_its_labels(survey):
     for folder in ("counts", "north"):
         survey.write(f"{folder}/detections.csv", "image,x,y\n../a.png,5,5\n")
-    survey.write("counts/summary.json", "{}")
-    survey.photos("counts/audit/tile.png")
+    survey.write("counts/summary.json", '{"format": 1, "complete": true, "model_digest": ""}')
+    survey.write("counts/audit/plan.json", '{"seed": 0, "tile_px": 9, "model_digest": ""}')
+    survey.photos("counts/audit/cut-outs/tile.png")
     overrides = ["images=.", "labels=./*/detections.csv", "missing_labels=empty"]
     dataset = survey.dataset("", *overrides, points="")
     assert survey.counts(dataset) == {"a.png": 1, "b.png": 0, "c.png": 0, "d.png": 0}

@@ -13,7 +13,7 @@ from wildtally.imagery import photo
 from wildtally.imagery.files import open_image, with_companions
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.inventory import find_images
+from wildtally.imagery.inventory import take_inventory
 
 RGB = ("red", "green", "blue")
 
@@ -143,8 +143,9 @@ def test_a_folder_gives_its_images_and_nothing_else(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     paths = [tmp_path / "a/1.JPG", tmp_path / "b/1.tif"]
-    assert find_images(str(tmp_path)) == [(path, {}) for path in paths]
-    assert find_images(f"{tmp_path}/{{site}}/*") == [(p, {"site": p.parent.name}) for p in paths]
+    assert [one.path for one in take_inventory([str(tmp_path)]).imagery] == paths
+    found = take_inventory([f"{tmp_path}/{{site}}/*"]).imagery
+    assert [(one.path, one.names) for one in found] == [(p, {"site": p.parent.name}) for p in paths]
 
 
 @pytest.mark.parametrize(("photo", "world"), [("a.JPG", "a.JGW"), ("a.png", "a.pgw")])

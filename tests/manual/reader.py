@@ -50,7 +50,7 @@ def check_launch(pipeline, arguments):
     study = load_study(arguments["study_uri"], shlex.split(arguments["overrides"]))
     assert all(as_path(image).is_file() for image in list_images(study.images)["image"])
     if pipeline == "season":
-        assert list_surveys(study, season=arguments["season"])
+        assert list_surveys(study, season=arguments["season"]).surveys
 
 
 class Reader:

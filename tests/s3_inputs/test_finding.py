@@ -1,5 +1,6 @@
 import threading
 import unicodedata
+from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.s3_inputs.conftest import asked, listed
 from wildtally.datasets.catalog import list_images
 from wildtally.errors import WildtallyError
-from wildtally.imagery.inventory import find_images
+from wildtally.imagery.inventory import take_inventory
 from wildtally.storage import digests, listing, prefetch
 from wildtally.storage.files import write_text
 from wildtally.storage.listing import expand, resolve
@@ -18,6 +19,7 @@ from wildtally.study.loading import load_study
 NAMES = [
     *("a.jpg", "a/1.JPG", "a/1.csv", "a/._1.JPG", "a/deep/er/2.jpg", "a-b/3.tif", ".cache/4.jpg"),
     *("île #1?/été + 100%.jpg", "{b}/[1] x%20y.png", "a/a_ana.csv", "a/b_ana.csv"),
+    *("a/1.dng", "a/5.heic", "a/@eaDir/1.JPG/small.jpg", "a/README", "a/card.zip", "a/6.jpg.part"),
 ]
 PATTERNS = [
     *("", "a", "a.jpg", "*.jpg", "*/*", "**/*.jpg", "a/**/*.jpg", "a/**", "{site}/{image}.jpg"),
@@ -32,12 +34,19 @@ PATTERNS = [
 ]
 
 
+def accounted_for(pattern):
+    with suppress(WildtallyError):
+        found = take_inventory([pattern]).entries
+        return [(one.path, (one.names, one.problem, one.passed_over)) for one in found]
+    return []
+
+
 def test_folders_and_globs_give_what_they_give_on_a_disk(s3, tmp_path, mirror):
     for name in NAMES:
         write_text(tmp_path / name, "x")
     mirror()
     for pattern in PATTERNS:
-        for search in (expand, find_images):
+        for search in (expand, accounted_for):
             here, there = (
                 [(path_in(root, file), names) for file, names in search(f"{root}/{pattern}")]
                 for root in (tmp_path, s3)

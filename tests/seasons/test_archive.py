@@ -14,7 +14,7 @@ from PIL import Image
 from wildtally.counting.count import count
 from wildtally.errors import WildtallyError
 from wildtally.seasons.archive import list_surveys
-from wildtally.storage import listing
+from wildtally.storage import uploads
 from wildtally.storage.files import read_json
 from wildtally.study.loading import load_study
 from wildtally.training.train import fit_digest
@@ -38,7 +38,7 @@ def test_a_survey_waits_until_its_files_have_rested(archive, inferred, monkeypat
     assert archive.rows()["2025/bay"]["status"] == "provisional"
 
     later = type("Clock", (), {"time": lambda: time.time() + 601})
-    monkeypatch.setattr(listing, "time", later)
+    monkeypatch.setattr(uploads, "time", later)
     archive.run(DEFAULT_REST)
     assert (len(inferred), archive.rows()["2025/bay"]["status"]) == (3, "complete")
 
@@ -135,6 +135,54 @@ def test_a_second_copy_of_a_photo_is_not_counted(archive):
     assert "left out: 1 file" in after["note"]
 
 
+@pytest.mark.parametrize("moved_to", ["101MEDIA/{}.jpg", "{}.jpeg", "{}.jpg.jfif"])
+@pytest.mark.parametrize("number", [1, 3])
+def test_images_that_the_pattern_misses_make_a_survey_incomplete(archive, moved_to, number):
+    whole = archive.run().surveys[0]
+    folder = archive.folder / "archive/2023/bay/a"
+    for photo in sorted(folder.iterdir())[:number]:
+        (folder / moved_to).parent.mkdir(exist_ok=True)
+        photo.rename(folder / moved_to.format(photo.stem))
+    series = archive.run()
+    assert (series.surveys[0].status, series.surveys[0].failed) == ("incomplete", number)
+    assert ["`surveys` does not match it" in problem for problem in series.problems] == [True]
+    widened = archive.run("surveys=archive/{season}/{site}/{survey}/**/*")
+    assert (widened.problems, widened.surveys[0].total) == ([], whole.total)
+
+
+def test_what_adds_no_picture_leaves_a_survey_complete(archive):
+    whole, photo = archive.run().surveys[0], first_photo(archive, "2023/bay/a")
+    for folder in ("@eaDir", "small"):
+        (photo.parent / folder).mkdir()
+        Image.open(photo).reduce(2).save(photo.parent / folder / photo.name)
+    Image.open(photo).save(photo.with_name("again.jpg"), quality=50)
+    photo.with_suffix(".dng").write_text("raw")
+    shutil.copy(photo, photo.parents[1] / "map.png")
+    (figures := archive.folder / "archive/docs/figures/a").mkdir(parents=True)
+    shutil.copy(photo, figures / "trend.png")
+    series = archive.run()
+    assert (series.problems, series.surveys[0].total, len(series.surveys)) == ([], whole.total, 6)
+    assert "left out: 1 file" in series.surveys[0].notes[0]
+    assert "(a folder of thumbnails)" in series.remarks[0]
+    assert (
+        len(read_json(archive.out / series.surveys[0].counts / "summary.json")["passed_over"]) == 3
+    )
+
+
+def test_a_disk_that_is_not_mounted_is_a_problem_at_any_depth(archive):
+    for link in ("2022", "2023/bay/a/card-2", "2023/bay/b"):
+        (archive.folder / "archive" / link).symlink_to(archive.folder / "unmounted")
+    assert ["mount that disk" in problem for problem in archive.run().problems] == [True] * 3
+    assert archive.rows()["2023/bay"]["status"] == "incomplete"
+
+
+@pytest.mark.parametrize("flight", ["2024/Bay/a", "2024/cape/B"])
+def test_a_name_in_two_spellings_is_refused(archive, flight):
+    archive.add(flight)
+    with pytest.raises(WildtallyError, match="spell it one way"):
+        archive.plan()
+
+
 def test_what_has_left_the_archive_is_named(archive):
     archive.run()
     shutil.rmtree(archive.folder / "archive/2024/cape/b")
@@ -187,7 +235,7 @@ def test_a_world_file_is_part_of_its_scene(archive):
 
 
 def test_names_stay_text_and_never_steer_a_path(archive):
-    sites = ["007", "7", "NA", "=1+1", "../../up", "<b>$x$</b>", "Île", "île", "a" * 300]
+    sites = ["007", "7", "NA", "=1+1", "../../up", "<b>$x$</b>", "Île", "Ile", "a" * 300]
     photos = sorted(archive.folder.glob("archive/**/*.jpg"))[: len(sites)]
     flown = pd.DataFrame({"image": photos, "site": sites, "season": "2024/25"})
     flown.to_csv(archive.folder / "flown.csv", index=False)

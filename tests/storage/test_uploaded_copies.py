@@ -14,7 +14,7 @@ def test_a_photo_that_was_uploaded_is_still_known_for_its_copys_twin(tmp_path):
         (tmp_path / name).write_bytes(b"one photo")
     [root] = Copies(STORE, [[tmp_path / "a.jpg"]]).roots
     assert original(str(root / tmp_path / "a.jpg")) == str(tmp_path / "a.jpg")
-    assert find_copies(gather_images([tmp_path])).to_dict() == {1: str(tmp_path / "a.jpg")}
+    assert find_copies(gather_images([tmp_path]).images).to_dict() == {1: str(tmp_path / "a.jpg")}
 
 
 def test_namesakes_in_another_programs_uploads_keep_their_own_labels():

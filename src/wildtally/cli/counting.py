@@ -64,11 +64,14 @@ def _say_totals(summary: dict[str, Any]) -> None:
     from wildtally.counting.duplicates import copies_text
     from wildtally.labels.marks import places_in
     from wildtally.reports.page import counted
+    from wildtally.reports.passed_over import passed_over_text
 
     images = counted(summary["images"] - summary["failed"] - summary["copies"], "image")
     say(f"Total: {_total(summary)} in {images}")
     if copies := summary["copies"]:
         say(f"Left out of the total: {copies_text(copies)}, as `copy_of` in counts.csv shows")
+    if passed_over := summary["passed_over"]:
+        say(f"Passed over: {passed_over_text(passed_over)}")
     if summary["total"] is not None and "by_class" in summary:
         say(", ".join(f"{name}: {total:,.0f}" for name, total in summary["by_class"].items()))
     if surveys := summary.get("by_survey"):

@@ -50,6 +50,7 @@ def validate(
     study: StudyFile, out: Results = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Check a study's images and labels. Exits 1 on errors."""
+    from wildtally.reports.passed_over import passed_over_text
     from wildtally.reports.validation import abridged
 
     found = wildtally.validate(study, out=out, overrides=overrides or ())
@@ -58,6 +59,8 @@ def validate(
     else:
         for kind in ("error", "warning"):
             say(*(f"{kind}: {text}" for text in abridged(found[f"{kind}s"], found["report"])))
+        if found["passed_over"]:
+            say(f"Passed over: {passed_over_text(found['passed_over'])}")
         if found["valid"]:
             say(
                 f"Ready to train: {found['images']:,} labelled images, {found['animals']:,} animals"

@@ -1,5 +1,6 @@
 """Counting a survey, from files to a folder of results."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import groupby
@@ -9,7 +10,12 @@ from typing import Any
 import pandas as pd
 
 from wildtally import __version__
-from wildtally.counting.duplicates import find_copies, with_copies
+from wildtally.counting.duplicates import (
+    find_copies,
+    find_other_forms,
+    find_spare_failures,
+    with_copies,
+)
 from wildtally.counting.folder import (
     COUNTS,
     FORMAT,
@@ -31,19 +37,23 @@ from wildtally.counting.writers import (
 )
 from wildtally.datasets.catalog import (
     STATED_COLUMNS,
+    Listed,
     files_of_row,
     is_table,
     list_files,
-    list_images,
+    list_source,
     with_stated,
 )
 from wildtally.errors import WildtallyError
+from wildtally.imagery.inventory import TWIN
+from wildtally.imagery.likeness import Picture
 from wildtally.inference.counter import Tally, Target, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import load_runtime
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note, track
+from wildtally.results import PassedOver
 from wildtally.storage.files import write_json
 from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path, in_s3
@@ -52,21 +62,29 @@ from wildtally.storage.transfers import on_disk
 from wildtally.storage.workspace import REPORT
 
 
-def gather_images(inputs: Sequence[str | AnyPath]) -> pd.DataFrame:
+def gather_images(inputs: Sequence[str | AnyPath]) -> Listed:
     """The image table of some files, folders, globs and tables. A file counts once."""
     if not inputs:
         raise WildtallyError("give the images to count: files, folders, globs or an image table")
-    parts: list[pd.DataFrame] = []
+    parts: list[Listed] = []
     for are_tables, run in groupby(map(str, inputs), is_table):
         sources = list(run)
-        parts += map(list_images, sources) if are_tables else [list_files(sources)]
-    images = pd.concat(parts, ignore_index=True)
+        parts += map(list_source, sources) if are_tables else [list_files(sources)]
+    images = pd.concat([part.images for part in parts], ignore_index=True)
     # One scene under two masks is two areas.
-    same = images[["mask"]].assign(file=[as_path(image).resolve() for image in images["image"]])
+    same = images[["mask"]].assign(file=list(map(_real_path, images["image"])))
     if (again := same.duplicated()).any():
         example = images["image"][again].iloc[0]
         note(f"{again.sum()} images are named more than once and count once, such as {example}")
-    return images[~again].reset_index(drop=True)
+    passed_over = {one["path"]: one for part in parts for one in part.passed_over}
+    for image in images["image"]:
+        passed_over.pop(image, None)
+    return Listed(images[~again].reset_index(drop=True), list(passed_over.values()))
+
+
+def _real_path(image: str) -> str:
+    """Path.resolve would raise for a link to itself, which is to fail alone."""
+    return image if in_s3(image) else os.path.realpath(image)
 
 
 @contextmanager
@@ -107,11 +125,17 @@ def count(
     model does not count in a faster precision that it was checked in. `band_order` names the bands
     of files that do not, and `value_scale` multiplies their values, where a table does not say.
     """
-    images = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
+    images, passed_over = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
     images = with_stated(images, band_order=band_order, value_scale=value_scale)
     with open_model(model) as (bundle, uri):
         return count_images(
-            bundle, images, as_path(out), model_uri=uri, heat_maps=heat_maps, fp32=fp32
+            bundle,
+            images,
+            as_path(out),
+            model_uri=uri,
+            passed_over=passed_over,
+            heat_maps=heat_maps,
+            fp32=fp32,
         )
 
 
@@ -121,13 +145,14 @@ def count_images(
     out: AnyPath,
     *,
     model_uri: str,
+    passed_over: Sequence[PassedOver] = (),
     heat_maps: bool = False,
     fp32: bool = False,
 ) -> dict[str, Any]:
     card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
     copies = find_copies(images)
-    overlaps = find_overlaps(images.drop(copies.index), card.imagery.open)
+    overlaps = find_overlaps(images[images["refusal"] == ""].drop(copies.index), card.imagery.open)
     with results_folder(out) as draft:
         maps: Sequence[Path | None] = [None] * len(images)
         if heat_maps:
@@ -137,24 +162,31 @@ def count_images(
             target_of(row, overlaps.get(row.Index), map_path)
             for row, map_path in zip(images.itertuples(), maps, strict=True)
         )
-        rows, drifted = [], []
+        rows, regions, pictures = [], {}, {}
         points = detection_writer(draft, card.classes) if counter.finds_points else nullcontext()
         with points as write_points:
             results = track(counter.count(fetched(targets)), "Counting", total=len(images))
-            for result, is_copy in zip(results, images.index.isin(copies.index), strict=True):
+            for row, result in zip(images.index, results, strict=True):
                 rows.append(count_row(result, card.classes))
                 if isinstance(result, Tally):
-                    drifted += [] if is_copy else drifted_regions(result)
+                    if not (is_copy := row in copies.index):
+                        regions[row] = drifted_regions(result)
+                        pictures[row] = Picture(result.target.files, result.facts, result.sketch)
                     write_overlay(result, card.imagery)
                     if write_points:
                         write_points(result, is_copy)
 
         carried = images[[column for column in _CARRIED if (images[column] != "").any()]]
         counts = pd.DataFrame(rows, images.index, count_columns(card.classes), object).join(carried)
-        counts = with_copies(_with_overlaps(counts, overlaps, draft), copies)
+        spare = find_spare_failures(counts[images["refusal"] == ""], pictures)
+        twins = [PassedOver(path=image, reason=TWIN) for image in counts["image"][spare]]
+        copies = pd.concat([copies, find_other_forms(counts, pictures)])
+        drifted = [one for row in regions if row not in copies.index for one in regions[row]]
+        counts = with_copies(_with_overlaps(counts, overlaps, draft), copies).drop(spare)
         write_table(draft / COUNTS, counts)
         summary = {
             **summarise(counts, card.classes),
+            "passed_over": [*passed_over, *twins],
             "model_uri": model_uri,
             "model_digest": bundle.digest(),
             "task": card.task,
@@ -175,7 +207,7 @@ def count_images(
 
 def target_of(row: Any, overlap: Overlap | None = None, map_path: Path | None = None) -> Target:
     if not overlap:
-        return Target(files_of_row(row), map_path=map_path)
+        return Target(files_of_row(row), map_path=map_path, refusal=row.refusal)
     return Target(files_of_row(row), overlap.own_area, map_path=map_path, refusal=overlap.refusal)
 
 

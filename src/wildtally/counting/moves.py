@@ -27,7 +27,11 @@ from wildtally.storage.workspace import REPORT
 
 
 def copy_count(
-    earlier: AnyPath, draft: Path, moves: Mapping[str, str], names: Mapping[str, str]
+    earlier: AnyPath,
+    draft: Path,
+    moves: Mapping[str, str],
+    names: Mapping[str, str],
+    passed_over: object,
 ) -> None:
     """Of one survey. `moves` has each file's new path, and `names` the site, season and survey."""
     counts = read_table(earlier / COUNTS, expected=["image", "count"]).rows
@@ -39,7 +43,9 @@ def copy_count(
 
     summary = _moved(read_summary(earlier), moves)
     totals = {key: it for key, it in summary["by_survey"][0].items() if key not in PLACE_COLUMNS}
-    write_json(draft / SUMMARY, {**summary, "by_survey": [{**names, **totals}]})
+    write_json(
+        draft / SUMMARY, {**summary, "passed_over": passed_over, "by_survey": [{**names, **totals}]}
+    )
     for name in (MODEL_RECORD, REPORT):
         copy_file(earlier / name, draft / name)
     for area in (earlier / OWN_AREAS).glob("*"):

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from wildtally.counting.duplicates import copies_text
-from wildtally.counting.folder import COUNTS, DRIFT
+from wildtally.counting.folder import COUNTS, DRIFT, SUMMARY
 from wildtally.counting.writers import Drifted
 from wildtally.imagery.geo import Window
 from wildtally.imagery.preview import to_rgb
@@ -28,6 +28,7 @@ from wildtally.reports.page import (
     named,
     total_text,
 )
+from wildtally.reports.passed_over import passed_over_blocks
 
 _MOST_LISTED, _MOST_SHOWN = 100, 12
 _COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8
@@ -65,6 +66,7 @@ def count_report(
                 "Totals": _totals(summary),
                 "Failures": _notes("Images that could not be counted", summary["failures"]),
                 "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
+                "Passed over": passed_over_blocks(summary["passed_over"], SUMMARY),
                 "Drift": _drift(summary, drifted, imagery),
             }.items()
             if blocks

@@ -5,18 +5,18 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFiles
-from wildtally.imagery.inventory import find_images
+from wildtally.imagery.inventory import Entry, take_inventory
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
 from wildtally.progress import note
+from wildtally.results import PassedOver
 from wildtally.storage.listing import resolve, snapshot
 from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.results import without_ours
 from wildtally.storage.tables import (
     BLANKS,
     EXCEL_SUFFIXES,
@@ -46,9 +46,18 @@ _VERIFIED = {
 }
 
 
-@snapshot()
+class Listed(NamedTuple):
+    images: pd.DataFrame
+    """With absolute paths, `origin` to say where each was named, and any `refusal` of it."""
+    passed_over: list[PassedOver]
+
+
 def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
-    """A row for each image, with absolute paths, and `origin` to say where it was named."""
+    return list_source(source, columns).images
+
+
+@snapshot()
+def list_source(source: str, columns: Mapping[str, str] | None = None) -> Listed:
     if unknown := set(columns or {}) - set(COLUMNS):
         raise WildtallyError(f"`columns` maps {min(unknown)!r}; it can map {', '.join(COLUMNS)}")
     if not is_table(source):
@@ -56,18 +65,21 @@ def list_images(source: str, columns: Mapping[str, str] | None = None) -> pd.Dat
     table = _read_image_table(as_path(source), columns or {})
     if table.rows.empty:
         raise WildtallyError(f"there are no images in {source}")
-    return _tidied(table).assign(origin=[f"{table.path}, row {row}" for row in table.rows.index])
+    origins = [f"{table.path}, row {row}" for row in table.rows.index]
+    return Listed(_tidied(table).assign(origin=origins, refusal=""), [])
 
 
 @snapshot()
-def list_files(sources: Sequence[str]) -> pd.DataFrame:
+def list_files(sources: Sequence[str]) -> Listed:
     """The same for files, folders and globs, of which a shell may hand over thousands."""
-    found = []
-    for source in sources:
-        if not (images := without_ours(find_images(source))):
-            raise WildtallyError(f"there are no images in {source}")
-        found += [{**names, "image": str(path.absolute())} for path, names in images]
-    return _tidied(Table(as_path(sources[0]), pd.DataFrame(found).fillna(""))).assign(origin="")
+    inventory = take_inventory(sources)
+    return Listed(as_rows(inventory.imagery), inventory.passed_over)
+
+
+def as_rows(found: Sequence[Entry]) -> pd.DataFrame:
+    rows = pd.DataFrame([{**one.names, "image": str(one.path)} for one in found]).fillna("")
+    refusals = [one.problem and f"{one.path} {one.problem}" for one in found]
+    return _tidied(Table(found[0].path, rows)).assign(origin="", refusal=refusals)
 
 
 def is_table(source: str) -> bool:
@@ -127,7 +139,14 @@ def _factor(value: str | float) -> float:
 
 def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
     """The image table with its counts, splits and flags read as such."""
-    table = Table(as_path(source), list_images(source, columns))
+    images = list_images(source, columns)
+    if refusal := next(filter(None, images["refusal"]), ""):
+        raise WildtallyError(refusal)
+    return as_catalog(source, images)
+
+
+def as_catalog(source: str, images: pd.DataFrame) -> pd.DataFrame:
+    table = Table(as_path(source), images.drop(columns="refusal"))
     for column in STATED_COLUMNS:
         if len(stated := table.rows[table.rows[column] != ""]):
             raise WildtallyError(

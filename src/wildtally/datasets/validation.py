@@ -1,6 +1,6 @@
 """From a study to a dataset that is safe to train on, or to the reasons why there is none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from wildtally.datasets.catalog import read_catalog
+from wildtally.datasets.catalog import as_catalog, list_source
 from wildtally.datasets.dataset import SINGLE_CLASS, Dataset
 from wildtally.datasets.ground_truth import Labelling, label_images
 from wildtally.datasets.inspection import FLAT, NOWHERE, Inspection, inspect_images
@@ -18,6 +18,7 @@ from wildtally.datasets.recounts import with_recounts
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
 from wildtally.imagery.masks import footprint
+from wildtally.results import PassedOver
 from wildtally.storage.copies import original
 from wildtally.study.base import Distance
 from wildtally.study.settings import Study
@@ -173,22 +174,27 @@ class Validation:
     errors: tuple[str, ...]
     dataset: Dataset | None = None
     archive: Archive | None = None
+    passed_over: Sequence[PassedOver] = ()
 
 
 def validate_study(study: Study) -> Validation:
-    archive = None
+    archive, passed_over = None, list[PassedOver]()
     try:
-        catalog = read_catalog(study.images, study.columns)
+        listed, passed_over = list_source(study.images, study.columns)
+        refusals = [refusal for refusal in listed["refusal"] if refusal]
+        if len(refusals) == len(listed):
+            return Validation(tuple(refusals), passed_over=passed_over)
+        catalog = as_catalog(study.images, listed[listed["refusal"] == ""])
         inspections = inspect_images(catalog, study.bands)
         images = catalog.join(pd.DataFrame(map(_columns, inspections)))
-        if errors := check_images(images):
-            return Validation(tuple(errors))
+        if errors := refusals + check_images(images):
+            return Validation(tuple(errors), passed_over=passed_over)
         archive = _label(study, images, inspections)
-        return Validation((), _assemble(study, archive), archive)
+        return Validation((), _assemble(study, archive), archive, passed_over)
     except StoreError:
         raise
     except WildtallyError as error:
-        return Validation((str(error),), archive=archive)
+        return Validation((str(error),), archive=archive, passed_over=passed_over)
 
 
 def _columns(inspection: Inspection) -> dict[str, object]:

@@ -1,5 +1,7 @@
 """What a file's name says that it holds, and what to do with imagery that we cannot read."""
 
+import re
+
 BROWSER_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 """Photos that people's own tools show as they are."""
 PHOTO_SUFFIXES = (
@@ -31,8 +33,14 @@ _UNREADABLE = {
     ]
     for suffix in suffixes.split()
 }
+IMAGERY_SUFFIXES = (*IMAGE_SUFFIXES, *_UNREADABLE)
+_ENDING = re.compile("({})(?![a-z]).*".format("|".join(map(re.escape, IMAGERY_SUFFIXES))))
+SIGNATURE_BYTES = 12
+_PHOTO_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
+_OTHER_SIGNATURE = re.compile(rb"II[*+]\0|MM\0[*+]|....(ftyp(hei.|mif1|avif|crx )|jP  )", re.DOTALL)
 
 NOT_AN_IMAGE = "not an image"
+SIDECAR = "a sidecar of another file"
 ARCHIVE = "an archive, which is not unpacked"
 _OTHER = {
     f".{suffix}": kind
@@ -43,7 +51,7 @@ _OTHER = {
         (
             "ovr msk aux rrd thm scr thumb aae cpg dbf hdr imd j2w jgw jpgw pgw pngw prj qix rpb "
             "sbn sbx shx tab tfw tifw til wld xmp",
-            "a sidecar of another file",
+            SIDECAR,
         ),
         (
             "csv db doc docx geojson gpkg gpx htm html ini json kml kmz log md ods pdf pnt py qgz "
@@ -65,3 +73,28 @@ def why_unreadable(suffix: str) -> str:
 def other_kind(suffix: str) -> str:
     """What a file is that is known to be no survey image. Blank if its name does not tell."""
     return _OTHER.get(suffix.lower(), "")
+
+
+def is_imagery(suffix: str) -> bool:
+    return suffix.lower() in IMAGERY_SUFFIXES
+
+
+def picture_name(name: str) -> str:
+    """What the files of one picture have in common.
+
+    >>> {picture_name(name) for name in ["A.1.CR2", "a.1.cr2.jpg", ".a.1.jpg.icloud", "a.1.bak"]}
+    {'a.1'}
+    """
+    name = name.casefold().lstrip(".")
+    return name[: ending.start()] if (ending := _ENDING.search(name)) else name.rsplit(".", 1)[0]
+
+
+def is_photo(start: bytes) -> bool:
+    """By its first bytes. A photo is read whatever it is called."""
+    return bool(_PHOTO_SIGNATURE.match(start))
+
+
+def why_misnamed(start: bytes) -> str:
+    """Like `why_unreadable`, for a file whose name says nothing."""
+    found = _OTHER_SIGNATURE.match(start)
+    return "is an image whose name does not say of what kind: give it its ending" if found else ""

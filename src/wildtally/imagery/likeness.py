@@ -97,6 +97,8 @@ def find_repeats(pictures: Sequence[Picture]) -> dict[int, int]:
     Only a picture whose sketch and header pass for a copy's is read again. Scenes that are
     both on the map are told apart by their place, and not here.
     """
+    if len(pictures) < 2:
+        return {}
     views = [(index, turns) for index, one in enumerate(pictures) for turns in _turns(one.facts)]
     sketches = [np.rot90(pictures[index].sketch, turns) for index, turns in views]
     names = [as_path(pictures[index].files.image).stem.casefold() for index, _ in views]

@@ -152,7 +152,7 @@ def _decode_jpeg(stored: ImageFile) -> NDArray[np.uint8] | None:
         )
     except ValueError as error:
         if _is_damage(str(error), content):
-            raise
+            raise ValueError(f"it is truncated or damaged inside: {error}") from error
         return None
     return values if stored.mode != "CMYK" and values.shape[1::-1] == stored.size else None
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
-from wildtally.imagery.sketch import Sketch
+from wildtally.imagery.sketch import BLANK, Sketch
 from wildtally.inference.drift import judge_image
 from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections
@@ -69,7 +69,7 @@ class Tally:
     """Those that could be compared with the training imagery."""
     region_counts: Mapping[Window, float] = field(default_factory=dict, repr=False)
     """A regressor's, which has no points to tell them by."""
-    sketch: Sketch | None = field(default=None, repr=False)
+    sketch: Sketch = field(default_factory=BLANK.copy, repr=False)
     """Of the pixels that were read, by which a copy is found without reading them again."""
     levels: Levels = field(default_factory=Levels, repr=False)
     unsuited: str = ""
@@ -93,7 +93,7 @@ class Failure:
 
 def fetched(targets: Iterable[Target]) -> Iterator[Target]:
     """Small images in S3 are fetched many at a time, ahead of a counter's few threads."""
-    return fetched_ahead(targets, lambda target: target.files.paths)
+    return fetched_ahead(targets, lambda target: () if target.refusal else target.files.paths)
 
 
 class Counter(ABC):

@@ -22,7 +22,7 @@ from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.imagery.bands import NIR, RGB, is_placeholder
 from wildtally.imagery.files import read_facts
 from wildtally.imagery.image import ImageFacts, ImageFiles
-from wildtally.imagery.inventory import files_under, find_images
+from wildtally.imagery.inventory import Inventory, may_hold_pictures, take_inventory
 from wildtally.labels.marks import PLACE_COLUMNS, TEXT_COLUMNS, Marks
 from wildtally.labels.placement import UNKNOWN, ImageNames
 from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
@@ -31,11 +31,11 @@ from wildtally.labels.readers.tables import holds_marks
 from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
 from wildtally.progress import track
 from wildtally.reports.page import counted
+from wildtally.reports.passed_over import passed_over_text
 from wildtally.storage.files import write_text
 from wildtally.storage.listing import expand, forget, resolve
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
-from wildtally.storage.results import OwnFiles
 from wildtally.storage.tables import read_table, write_table
 from wildtally.study.settings import LabelSource
 
@@ -43,6 +43,7 @@ _THEIR_NAMES = {
     "image": (*TEXT_COLUMNS["image"], "photo", "image_name", "path"),
     "count": ("count", "counts", "total", "label", "n"),
 }
+_MOST_FAILURES = 5
 _BAND_SET = re.compile(r"(?<![a-z])(pan|ms|mul|multi)(?![a-z])", re.IGNORECASE)
 
 
@@ -296,20 +297,13 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str
         raise WildtallyError(f"{folder} is not a folder")
     if path.exists():
         raise WildtallyError(f"{path} exists already: remove it, or choose another folder for it")
-    ours = OwnFiles()
-    pictures = [image for image, _ in find_images(str(folder)) if image not in ours]
-    if not pictures:
-        raise WildtallyError(f"there are no images in {folder}")
-    taken = set(pictures)
-    others = [
-        file
-        for file in files_under(folder)
-        if file not in taken and not (file.name.startswith(".") or is_sidecar(file) or file in ours)
-    ]
+    inventory = take_inventory([str(folder)])
+    pictures = [entry.path for entry in inventory.imagery]
+    others = [file for file in inventory.others if not is_sidecar(file)]
 
     images = draft_images(folder, pictures, others)
     labels = draft_labels(folder, images, others)
-    assumed = [*images.assumed, *labels.assumed]
+    assumed = [*images.assumed, *labels.assumed, *_not_read(inventory)]
     own_table = images.file if images.is_usable else None
     table = own_table or _write_image_table(images, home, assumed)
     study: dict[str, Any] = {
@@ -341,7 +335,18 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str
         "task": study["task"],
         "images": len(images.rows),
         "assumed": assumed,
+        "passed_over": inventory.passed_over,
     }
+
+
+def _not_read(inventory: Inventory) -> list[str]:
+    failures = [f"{one.path} {one.problem}." for one in inventory.imagery if one.problem]
+    if (more := len(failures) - _MOST_FAILURES) > 0:
+        failures[_MOST_FAILURES:] = [f"{more:,} more cannot be read, as `validate` will list."]
+    passed_over = passed_over_text(
+        [one for one in inventory.passed_over if may_hold_pictures(one["reason"])]
+    )
+    return failures + [f"These are not to be used: {passed_over}."] * bool(passed_over)
 
 
 def _absolute(path: str | AnyPath) -> AnyPath:

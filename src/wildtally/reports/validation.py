@@ -7,6 +7,7 @@ import pandas as pd
 
 from wildtally.datasets.validation import Validation
 from wildtally.reports.page import Block, Headline, Report, Section, Table, Text, counted, named
+from wildtally.reports.passed_over import passed_over_blocks
 
 _MOST_SHOWN = 500
 _MOST_PRINTED = 5
@@ -15,12 +16,14 @@ _MOST_PRINTED = 5
 def validation_report(name: str, validation: Validation) -> Report:
     dataset, errors = validation.dataset, validation.errors
     title = f"{name}: validation"
+    table = passed_over_blocks(validation.passed_over, "`validate --json`")
+    passed_over = [Section(title="Passed over", blocks=table)] if table else []
     if not dataset:
         return Report(
             title=title,
             subtitle="Nothing is trained until these are put right.",
             headlines=[Headline(label="Errors", value=f"{len(errors):,}")],
-            sections=[Section(title="Errors", blocks=messages("error", errors))],
+            sections=[Section(title="Errors", blocks=messages("error", errors)), *passed_over],
         )
     images = dataset.images
     figures = {
@@ -38,7 +41,7 @@ def validation_report(name: str, validation: Validation) -> Report:
         title=title,
         subtitle="The study is ready to train on.",
         headlines=[Headline(label=label, value=f"{n:,.0f}") for label, n in figures.items()],
-        sections=[Section(title="Data", blocks=blocks)],
+        sections=[Section(title="Data", blocks=blocks), *passed_over],
     )
 
 

@@ -60,6 +60,8 @@ class SeasonPlan(Stored):
     retraining: Retraining
     surveys: list[Survey]
     shards: list[list[int]] = Field(description="The surveys that lack a full count, by position.")
+    unread: list[str] = Field([], description="What failed above the surveys' folders.")
+    passed_over: str = Field("", description="Of what may hold pictures, in a line.")
 
     @classmethod
     def load(cls, folder: places.AnyPath) -> Self:

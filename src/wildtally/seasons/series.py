@@ -49,11 +49,15 @@ class Series:
         """What someone has to put right. A survey that waits is not among them."""
         retraining = self.plan.retraining
         failed = [f"retraining failed: {retraining.reason}"] * (retraining.status == "failed")
-        return failed + [
-            f"{survey.place} is {survey.status}: {survey.notes[0]}"
-            for survey in self.surveys
-            if survey.status in ("incomplete", "not counted") and self.plan.covers(survey.place)
-        ]
+        return (
+            failed
+            + self.plan.unread
+            + [
+                f"{survey.place} is {survey.status}: {survey.notes[0]}"
+                for survey in self.surveys
+                if survey.status in ("incomplete", "not counted") and self.plan.covers(survey.place)
+            ]
+        )
 
     @property
     def remarks(self) -> list[str]:
@@ -67,7 +71,8 @@ class Series:
             f"the survey in {folder} is no longer in the archive, and is left out of the totals"
             for folder in self.lost
         ]
-        return [*waiting, *drifted, *lost]
+        passed_over = [f"passed over: {self.plan.passed_over}"] * bool(self.plan.passed_over)
+        return [*waiting, *drifted, *lost, *passed_over]
 
     def site_rows(self) -> list[dict[str, Any]]:
         return [

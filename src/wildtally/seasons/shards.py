@@ -13,11 +13,14 @@ from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
 from wildtally.counting.folder import SUMMARY
 from wildtally.counting.moves import copy_count
 from wildtally.counting.overlaps import find_overlaps
+from wildtally.datasets.catalog import Listed
 from wildtally.imagery.formats import IMAGE_SUFFIXES
+from wildtally.imagery.inventory import may_hold_pictures
 from wildtally.inference.counter import Tally, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.progress import concerning, note
+from wildtally.reports.passed_over import passed_over_text
 from wildtally.seasons.archive import SurveyKey, list_surveys
 from wildtally.seasons.plan import FixedModel, Retraining, SeasonPlan, Survey
 from wildtally.seasons.store import SeasonStore
@@ -48,8 +51,9 @@ def plan_season(
     uploads = Uploads(quiet_minutes=study.season.quiet_minutes, suffixes=IMAGE_SUFFIXES)
     store.read_summaries(model)
     surveys, sizes = [], {}
+    archive = list_surveys(study, season=season)
     with DigestMemo() as memo:
-        for index, (place, images) in enumerate(list_surveys(study, season=season).items()):
+        for index, (place, (images, passed_over)) in enumerate(archive.surveys.items()):
             files = files_of(images)
             present = [file for file in files if file.is_file()]
             # A table often arrives before the files that it names.
@@ -66,6 +70,7 @@ def plan_season(
             is_done = counts and store.summary(counts)["complete"]
             if is_wanted and not survey.waiting and not is_done:
                 images.to_parquet(images_path(folder, index))
+                write_json(images_path(folder, index).with_suffix(".json"), passed_over)
                 sizes[index] = sum(file.stat().st_size for file in present)
     plan = SeasonPlan(
         study=study.name,
@@ -76,6 +81,10 @@ def plan_season(
         retraining=retraining,
         surveys=surveys,
         shards=share_out(sizes, study.season.shards),
+        unread=archive.unread,
+        passed_over=passed_over_text(
+            [one for one in archive.passed_over if may_hold_pictures(one["reason"])]
+        ),
     )
     plan.save(folder)
     return plan
@@ -116,19 +125,17 @@ def record_files(folder: Path, images: pd.DataFrame) -> None:
     write_json(folder / _FILES, images.set_index("content")[PATH_COLUMNS].to_dict("index"))
 
 
-def _copy_moved(
-    earlier: paths.AnyPath, draft: Path, images: pd.DataFrame, place: SurveyKey
-) -> None:
+def _copy_moved(earlier: paths.AnyPath, draft: Path, listed: Listed, place: SurveyKey) -> None:
     """An audit stays where it was planned, and is found there."""
     before = read_json(earlier / _FILES)
     moves = {
         before[row["content"]][column]: row[column]
-        for row in images.to_dict("records")
+        for row in listed.images.to_dict("records")
         for column in PATH_COLUMNS
     }
     names = {column: name for column, name in place._asdict().items() if name}
 
-    copy_count(earlier, draft, moves, names)
+    copy_count(earlier, draft, moves, names, listed.passed_over)
 
 
 def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
@@ -136,7 +143,8 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
     at_start, sharing = SeasonStore(root), Counter(survey.content for survey in plan.surveys)
     for index in plan.shards[shard]:
         survey = plan.surveys[index]
-        images = pd.read_parquet(images_path(planned, index))
+        images = pd.read_parquet(table := images_path(planned, index))
+        listed = Listed(images, read_json(table.with_suffix(".json")))
         with (
             concerning(str(survey.place)),
             shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
@@ -149,7 +157,7 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
             # Another survey of the same files may have been counted since the start.
             everywhere = SeasonStore(root) if sharing[survey.content] > 1 else at_start
             with drafting(folder := store.new_counts(survey, plan.model)) as draft:
-                if _count(survey, images, plan.model, bundle, everywhere, draft):
+                if _count(survey, listed, plan.model, bundle, everywhere, draft):
                     record_files(draft, images)
                     confirm()
                     move_into(folder, draft, last=[SUMMARY])
@@ -160,7 +168,7 @@ def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, s
     if not failures:
         return False
     failed = images[images["image"].isin([failure["image"] for failure in failures])]
-    overlaps = find_overlaps(images, bundle.card.imagery.open)
+    overlaps = find_overlaps(images[images["refusal"] == ""], bundle.card.imagery.open)
     targets = (target_of(row, overlaps.get(row.Index)) for row in failed.itertuples())
     results = load_counter(bundle).count(fetched(targets))
     gains = any(isinstance(result, Tally) for result in results)
@@ -170,18 +178,21 @@ def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, s
 
 def _count(
     survey: Survey,
-    images: pd.DataFrame,
+    listed: Listed,
     model: FixedModel,
     bundle: Bundle,
     store: SeasonStore,
     draft: Path,
 ) -> bool:
     """False if the files are no longer those that the count would be kept under."""
+    images = listed.images
     if earlier := store.complete_counts(survey, model):
-        _copy_moved(earlier, draft, images, survey.place)
+        _copy_moved(earlier, draft, listed, survey.place)
         note("these files were counted before, under another name")
         return True
-    summary = count_images(bundle, images, draft, model_uri=model.uri)
+    summary = count_images(
+        bundle, images, draft, model_uri=model.uri, passed_over=listed.passed_over
+    )
     with DigestMemo() as memo:
         if contents_of(images, memo) != images["content"].tolist():
             note("its files changed while they were counted, so it waits for the next run")

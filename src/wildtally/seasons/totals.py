@@ -169,8 +169,8 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
     earlier = map(store.summary, store.counts_at(survey.place))
     if (most := max((one["images"] - one["failed"] for one in earlier), default=0)) > survey.images:
         notes.append(f"it has {counted(survey.images, 'image')}, and once had {most:,}")
-    if survey.copies:
-        notes.append(f"left out: {copies_text(survey.copies)}")
+    if copies := survey.copies + summary.get("copies", 0):
+        notes.append(f"left out: {copies_text(copies)}")
     if warnings := summary["warnings"]:
         notes.append(f"{counted(len(warnings), 'warning')}, such as: {warnings[0]['note']}")
     flagged, checked = summary["flagged"], summary["drift"]["checked"]

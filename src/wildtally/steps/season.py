@@ -38,7 +38,7 @@ def open_season(study_uri: str, overrides: str, output_uri: str, season: str) ->
         store = SeasonStore(_results(study.name, output_uri))
         with failing(Run.start(study.name, pipeline="season")) as run:
             run.log_params({**study.model_dump(mode="json"), "only_season": season})
-            surveys = list_surveys(study, season=season)
+            surveys = list_surveys(study, season=season).surveys
             store.claim()
             seasons = counted(len({place.season for place in surveys}), "season")
             note(f"{counted(len(surveys), 'survey')} in {seasons}")

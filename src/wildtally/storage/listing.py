@@ -13,17 +13,22 @@ import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
+from urllib.parse import quote
 
+from wildtally.errors import WildtallyError
 from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3, path_in
 
+NOT_UTF8 = "has a name that is not UTF-8: rename it or its folder, as `convmv` can"
 _MAX_AGE_S = 600
 _SHAPEFILE = (".shx", ".dbf", ".cpg")
 # World files, projections, tables and the like have no sidecars of their own.
 _ALONE = ("w", ".wld", ".tab", ".prj", ".xml", ".msk", ".csv", "json", ".vrt")
 _APPENDED = (".aux.xml", ".msk", "-wal")
 _TOKEN = re.compile(r"(\{[a-z_]+\}|\*\*/|\*|\?)")
+_SUFFIX = re.compile(r"\.\w+$")
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -177,38 +182,111 @@ def resolve(text: str, base: AnyPath) -> str:
     if isinstance(base, S3Path):
         return _as_stored(os.path.normpath(path) if path.startswith("/") else str(base / path))
     # As text, because a table has a path in every row and a Path is slow to make.
-    return _as_stored(os.path.abspath(os.path.join(base, path)))  # noqa: PTH100, PTH118
+    return require_utf8(_as_stored(os.path.abspath(os.path.join(base, path))))  # noqa: PTH100, PTH118
 
 
-def expand(pattern: str) -> list[tuple[AnyPath, dict[str, str]]]:
-    """The files that match, each with the values of the pattern's ``{placeholders}``.
+def printable(path: str) -> str:
+    r"""Tables and reports are in UTF-8, in which some names that a disk allows cannot be written.
 
-    A folder that exists is taken as it is spelt, and an extension matches in either case.
+    >>> printable(os.fsdecode(b"caf\xe9.jpg"))
+    'caf%E9.jpg'
     """
-    whole = as_path(pattern)
-    folders: Sequence[AnyPath] = whole.parents
-    root: AnyPath = next(filter(_is_fixed, folders), in_s3(whole) or Path())
-    if root == whole.parent and (file := find(whole)):
-        return [(file, {})]
-    rest = str(path_in(root, whole))
-    suffix = found[0] if (found := re.search(r"\.\w+$", rest)) else ""
-    wildcard, expression = "", ""
-    for position, token in enumerate(_TOKEN.split(rest.removesuffix(suffix))):
+    return re.sub("[\udc80-\udcff]", lambda byte: quote(os.fsencode(byte[0])), path)
+
+
+def require_utf8(path: str) -> str:
+    if not path.isascii() and printable(path) != path:
+        raise WildtallyError(f"{printable(path)} {NOT_UTF8}")
+    return path
+
+
+@dataclass(frozen=True)
+class Glob:
+    """A fixed folder, and a pattern for what lies in it. An extension matches in either case."""
+
+    root: AnyPath
+    pattern: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """A folder that exists is taken as it is spelt."""
+        whole = as_path(text)
+        folders: Sequence[AnyPath] = whole.parents
+        root: AnyPath = next(filter(_is_fixed, folders), in_s3(whole) or Path())
+        return cls(root, str(path_in(root, whole)))
+
+    @functools.cached_property
+    def parts(self) -> list[str]:
+        return self.pattern.split("/")
+
+    def match(self, file: AnyPath) -> dict[str, str] | None:
+        """The values of the ``{placeholders}``, if the file matches."""
+        found = _expression(self.pattern).fullmatch(self._inner(file))
+        return found.groupdict() if found else None
+
+    def match_folder(self, folder: AnyPath) -> dict[str, str] | None:
+        """Those that a folder gives, if files in it may match."""
+        depth, free = self._inner(folder).count("/") + 1, self._free_depth
+        if depth >= len(self.parts) and free == len(self.parts):
+            return None
+        fixed = "".join(f"{part}/" for part in self.parts[: min(depth, free)])
+        found = _expression(fixed).match(f"{self._inner(folder)}/")
+        return found.groupdict() if found else None
+
+    def progress(self, folder: AnyPath) -> tuple[int, str]:
+        """Equal for two ways to one folder if the same files would match, under the same names."""
+        return self._depth(folder), str(self.match_folder(folder) or "")
+
+    def beginning(self, folder: AnyPath) -> str:
+        """Of every name in the folder that may match."""
+        return re.split(r"[*?{.]", self.parts[self._depth(folder)])[0]
+
+    @property
+    def _free_depth(self) -> int:
+        return [*self.parts[:-1], "*", "**"].index("**")
+
+    def _depth(self, folder: AnyPath) -> int:
+        depth = 0 if folder == self.root else self._inner(folder).count("/") + 1
+        return min(depth, self._free_depth)
+
+    def _inner(self, path: AnyPath) -> str:
+        return str(path).removeprefix(self._prefix)
+
+    @functools.cached_property
+    def _prefix(self) -> str:
+        return f"{self.root}".removesuffix("/") + "/"
+
+
+@functools.lru_cache
+def _expression(pattern: str) -> re.Pattern[str]:
+    suffix = found[0] if (found := _SUFFIX.search(pattern)) else ""
+    expression = ""
+    for position, token in enumerate(_TOKEN.split(pattern.removesuffix(suffix))):
         if position % 2 == 0:
-            wildcard += glob.escape(token)
             expression += re.escape(token)
         elif token in _WILDCARDS:
-            wildcard += token
             expression += _WILDCARDS[token]
         else:
             name = token[1:-1]
-            wildcard += "*"
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>[^/]+?)"
-    wildcard += ".*" if suffix else ""
-    expression += f"(?i:{re.escape(suffix)})"
-    files = _glob(root, wildcard)
-    matches = (found for name in sorted(files) if (found := re.fullmatch(expression, name)))
-    return [(files[found[0]], found.groupdict()) for found in matches]
+    return re.compile(f"{expression}(?i:{re.escape(suffix)})", re.DOTALL)
+
+
+def expand(pattern: str) -> list[tuple[AnyPath, dict[str, str]]]:
+    """The files that match, each with the values of the pattern's ``{placeholders}``."""
+    parsed = Glob.parse(pattern)
+    if len(parsed.parts) == 1 and (file := find(pattern)):
+        return [(file, {})]
+    tokens = enumerate(_TOKEN.split(_SUFFIX.sub(".*", parsed.pattern)))
+    wildcard = "".join(
+        (token if token in _WILDCARDS else "*") if position % 2 else glob.escape(token)
+        for position, token in tokens
+    )
+    files = sorted(_glob(parsed.root, wildcard).items())
+    found = [(file, names) for _, file in files if (names := parsed.match(file)) is not None]
+    for file, _ in found:
+        require_utf8(str(file))
+    return found
 
 
 def _is_fixed(folder: AnyPath) -> bool:
@@ -228,12 +306,6 @@ def _glob(root: AnyPath, wildcard: str) -> dict[str, AnyPath]:
 def _visible(folder: S3Path, beginning: str) -> list[S3Path]:
     """As on a disk, a wildcard passes over names that begin with a dot."""
     return [path for path in entries(folder, beginning) if beginning or path.name[:1] != "."]
-
-
-def objects_under(folder: S3Path) -> list[S3Path]:
-    """At any depth, but not in hidden folders, and in the order of a disk's."""
-    files = folder.glob("**/*", entries=_visible)
-    return sorted((file for file in files if file.listed), key=lambda file: file.key.split("/"))
 
 
 def _as_stored(path: str) -> str:

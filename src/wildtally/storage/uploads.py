@@ -20,18 +20,27 @@ if TYPE_CHECKING:
 _NOT_OFFERED = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 
 
+def is_unfinished(name: str, suffixes: tuple[str, ...]) -> bool:
+    """Whether it is a name for a file with one of these suffixes while that is being written."""
+    return bool(_unfinished(suffixes).fullmatch(name))
+
+
+@functools.cache
+def _unfinished(suffixes: tuple[str, ...]) -> re.Pattern[str]:
+    kinds = "|".join(map(re.escape, suffixes))
+    # What browsers, FTP clients, rclone and Globus call a file that they write; then rsync.
+    return re.compile(
+        rf".+({kinds})(\.\w+)?\.(part|partial|filepart|crdownload|download|tmp)"
+        rf"|\.[^_].*({kinds})\.(?!icloud)[a-z0-9]{{6}}",
+        re.IGNORECASE,
+    )
+
+
 class Uploads:
     """One look at the files' folders, each of which is listed once."""
 
-    def __init__(self, *, quiet_minutes: float, suffixes: Collection[str]) -> None:
+    def __init__(self, *, quiet_minutes: float, suffixes: tuple[str, ...]) -> None:
         self._quiet_minutes, self._suffixes = quiet_minutes, suffixes
-        kinds = "|".join(map(re.escape, suffixes))
-        # What browsers, FTP clients, rclone and Globus call a file that they write; then rsync.
-        self._unfinished = re.compile(
-            rf".+({kinds})(\.\w+)?\.(part|partial|filepart|crdownload|download|tmp)"
-            rf"|\.[^_].*({kinds})\.[a-z0-9]{{6}}",
-            re.IGNORECASE,
-        )
         self._unfinished_in = functools.cache(self._find_unfinished)
 
     def why_unsettled(self, files: Collection[AnyPath]) -> str:
@@ -46,7 +55,7 @@ class Uploads:
 
     def _find_unfinished(self, folder: AnyPath) -> str:
         files = entries(folder) if isinstance(folder, S3Path) else folder.glob("*")
-        found = [str(file) for file in files if self._unfinished.fullmatch(file.name)]
+        found = [str(file) for file in files if is_unfinished(file.name, self._suffixes)]
         if isinstance(folder, S3Path):
             parted = (file for file in _in_parts(folder) if file.suffix.lower() in self._suffixes)
             found += (f"the multipart upload of {file}" for file in parted)

@@ -227,7 +227,7 @@ def test_names_stay_text_and_stay_apart(archive):
 
 def test_a_sheets_pictures_are_not_counted_with_the_photos_around_them(archive):
     archive.advance()
-    assert len(gather_images([archive.folder])) == len(archive.table)
+    assert len(gather_images([archive.folder]).images) == len(archive.table)
 
 
 def test_a_recount_that_no_longer_fits_its_photo_is_not_dropped_in_silence(archive):
