@@ -113,7 +113,7 @@ def browse(url, profile):
 
 
 def answers(address):
-    with suppress(OSError), urllib.request.urlopen(f"{address}/health"):
+    with suppress(OSError), urllib.request.urlopen(address):
         return True
     return False
 
@@ -131,12 +131,16 @@ def test_a_browser_shows_the_report_and_finds_the_champion_in_mlflow(survey, tmp
     assert set(re.findall(r'(?:src|href)="(\w+):', report)) == {"data"}
 
     address = f"http://127.0.0.1:{(port := free_port())}"
-    with subprocess.Popen(["wildtally", "ui", "--port", str(port)]) as ui:
+    with subprocess.Popen(
+        ["wildtally", "ui", "--port", str(port)], stderr=subprocess.PIPE, text=True
+    ) as ui:
         try:
-            assert comes_to(lambda: answers(address))
-            page = browse(f"{address}/#/models/demo-seals", tmp_path)
+            link = next(filter(None, (re.search(r"http://\S+", line) for line in ui.stderr)))[0]
+            assert comes_to(lambda: answers(link))
+            assert not answers(f"{address}/api/2.0/mlflow/registered-models/search")
+            page = browse(f"{link}#/models/demo-seals", tmp_path)
         finally:
             ui.kill()
-    assert comes_to(lambda: not answers(address))
+    assert comes_to(lambda: not answers(link))
     assert "Version 1" in page
     assert "champion" in page

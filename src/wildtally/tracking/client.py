@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,8 +20,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from wildtally.errors import StoreError
 from wildtally.storage.leases import lease
 from wildtally.storage.retry import defaulting, with_retries
-from wildtally.storage.workspace import workspace
+from wildtally.storage.workspace import home, workspace
 from wildtally.tracking.environment import CREDENTIALS, TRACKING_URI
+from wildtally.tracking.relocation import DATABASE, follow_workspace
 
 # A random mark on what a request makes, by which it can be found if the reply is lost.
 REQUEST_TAG = "wildtally.request"
@@ -69,6 +71,7 @@ def _is_outage(error: BaseException) -> bool:
     return known and bool(_UNANSWERED.search(str(error)))
 
 
+_REGISTRY_URI = "MLFLOW_REGISTRY_URI"
 _MISSING = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 # MLflow copies the URI that it is given into the environment, where it would pass for the user's.
 # This lists those that we gave it, for the processes that inherit one.
@@ -86,7 +89,15 @@ def is_local() -> bool:
 def tracking_uri() -> str:
     if not is_local():
         return os.environ[TRACKING_URI]
-    return URL.create("sqlite", database=str(workspace() / "mlflow.db")).render_as_string()
+    return URL.create("sqlite", database=str(workspace() / DATABASE)).render_as_string()
+
+
+def registry_uri() -> str:
+    return os.environ.get(_REGISTRY_URI) or tracking_uri()
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
 
 
 @contextmanager
@@ -97,11 +108,8 @@ def connect() -> Iterator[MlflowClient]:
         os.environ[_OURS_VARIABLE] = "\n".join([*_ours(), uri])
     try:
         mlflow.set_tracking_uri(uri)
-        # The first client makes a new database's tables, and two must not do so at once.
-        with lease("connect", uri):
-            client = MlflowClient(uri, uri)
-        yield cast(MlflowClient, RetryingClient(client))
-    except (MlflowException, RequestException, SQLAlchemyError) as error:
+        yield cast(MlflowClient, RetryingClient(_client(uri)))
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
         if getattr(error, "error_code", "") in ("UNAUTHENTICATED", "CUSTOMER_UNAUTHORIZED"):
             raise StoreError(
                 f"MLflow refuses this client: set {' and '.join(CREDENTIALS)} to an account's"
@@ -109,6 +117,17 @@ def connect() -> Iterator[MlflowClient]:
         # These quote the address, password and all, and the message goes into tags and reports.
         message = re.sub(r"://\S*@", "://***@", str(error))
         raise StoreError(f"MLflow says: {message}") from None
+
+
+def _client(uri: str) -> MlflowClient:
+    if is_server(uri):
+        return MlflowClient(uri, registry_uri())
+    # The first client makes a new database's tables, and two must not do so at once.
+    with lease("connect", uri):
+        client = MlflowClient(uri, registry_uri())
+        if uri.startswith("sqlite:") and (home() / DATABASE).is_file():
+            follow_workspace()
+    return client
 
 
 def is_missing(error: MlflowException) -> bool:

@@ -1,6 +1,7 @@
 """MLflow's UI on this machine."""
 
 import os
+import secrets
 import sys
 
 from wildtally.errors import WildtallyError
@@ -9,26 +10,51 @@ from wildtally.storage.processes import tethered
 from wildtally.storage.workspace import workspace
 
 PORT = 5000
+SECRET_VARIABLE = "WILDTALLY_UI_SECRET"
 
 
 def ui(*, port: int = PORT) -> None:
-    """Serve the runs and models on loopback, until interrupted."""
-    from wildtally.tracking.client import connect, tracking_uri
+    """Serve the runs and models on loopback, to whoever has the printed link, until interrupted."""
+    from mlflow.server import constants
 
-    uri = tracking_uri()
-    if uri.startswith(("http://", "https://")):
+    from wildtally.tracking.client import connect, is_server, registry_uri, tracking_uri
+    from wildtally.tracking.relocation import ARTIFACTS
+
+    if is_server(tracking_uri()):
         note("MLFLOW_TRACKING_URI names a server, which has the UI: open that address")
         return
+    secret = secrets.token_urlsafe()
     with connect():
-        note(f"MLflow is starting at http://127.0.0.1:{port}; Ctrl-C stops it")
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
+        note(f"MLflow is starting. Ctrl-C stops it. Open http://127.0.0.1:{port}/?token={secret}")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "uvicorn",
+        "--factory",
+        "wildtally.tracking.ui_app:create_app",
+    ]
+    options = [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--log-level",
+        "warning",
+    ]
     environment = {
         **os.environ,
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        # The job runner, which we do not use, takes 2 GB.
+        # Not an argument, which every user of the machine could read.
+        SECRET_VARIABLE: secret,
+        constants.BACKEND_STORE_URI_ENV_VAR: tracking_uri(),
+        constants.REGISTRY_STORE_URI_ENV_VAR: tracking_uri()
+        if is_server(registry_uri())
+        else registry_uri(),
+        constants.ARTIFACT_ROOT_ENV_VAR: workspace(ARTIFACTS).as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    options = ["--workers", "1", "--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
     log = workspace("logs") / "ui.txt"
     with tethered([*command, *options], environment=environment, log=log) as server:
         if server.wait() > 0:
