@@ -12,6 +12,8 @@ import pytest
 
 from wildtally.errors import StoreError
 
+_ARCHIVED = b"<Error><Code>InvalidObjectState</Code><Message>Not valid</Message></Error>"
+
 
 def _never(method, path):
     return False
@@ -28,6 +30,8 @@ class Proxy:
     """The server does these, and the client never hears so."""
     cuts_short: Callable = _never
     """The client gets half of the reply's body."""
+    archived: Callable = _never
+    """The client is told, as Amazon tells it, that these are in cold storage."""
     reply_bytes: list = field(default_factory=list)
 
 
@@ -61,6 +65,12 @@ def proxy_for(url):
             proxy.requests.append(asked := (self.command, self.path))
             if proxy.refuses(*asked):
                 self.send_error(503)
+                return
+            if self.command == "GET" and proxy.archived(*asked):
+                self.send_response_only(403)
+                self.send_header("Content-Length", str(len(_ARCHIVED)))
+                self.end_headers()
+                self.wfile.write(_ARCHIVED)
                 return
             headers = {k: v for k, v in self.headers.items() if k.lower() != "expect"}
             connection = HTTPConnection(urlsplit(url).netloc)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import wildtally
 from tests.faults import first
-from tests.s3_inputs.conftest import asked
+from tests.s3_inputs.conftest import asked, listed
 from wildtally.cli.main import app
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
@@ -75,6 +75,7 @@ def test_photos_count_as_on_a_disk_for_one_request_each(s3, s3_proxy, seals, tin
     summary, there = counted(f"{s3}/model/", f"{s3}/images.csv", tmp_path / "there")
     pd.testing.assert_frame_equal(there, here.replace(str(seals), str(s3), regex=True))
     assert summary["model_uri"] == f"{s3}/model"
+    assert len(listed(s3_proxy)) < 10
     assert (len(asked(s3_proxy, ending=".jpg")), asked(s3_proxy, "HEAD", ".jpg")) == (24, [])
     with pytest.raises(WildtallyError, match="no model folder"):
         counted(f"{s3}/modle", f"{s3}/images.csv", tmp_path / "there")
@@ -98,6 +99,15 @@ def test_a_bad_object_fails_its_image_and_an_outage_the_work(
     s3_proxy.refuses = first(2, "GET", lost)
     _, counts = counted(model, f"{s3}/images.csv", tmp_path / "out")
     assert counts["image"][counts["status"] != "ok"].tolist() == [f"{s3}/{missing}", f"{s3}/{cut}"]
+
+
+def test_an_archived_object_fails_alone(s3, s3_proxy, seals, tiny_model, tmp_path):
+    archived = pd.read_csv(seals / "images.csv")["image"][1]
+    s3_proxy.archived = lambda _, path: path.endswith(archived)
+    summary, _ = counted(tiny_model("seals")[1].folder, f"{s3}/images.csv", tmp_path / "out")
+    (failure,) = summary["failures"]
+    assert (failure["image"], summary["complete"]) == (f"{s3}/{archived}", False)
+    assert "must be restored" in failure["note"]
 
 
 def test_the_pyfunc_model_sees_an_object_that_came_since_it_last_looked(s3, seals, tiny_model):

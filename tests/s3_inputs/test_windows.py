@@ -78,6 +78,14 @@ def test_windows_match_the_disk_without_listings_or_guesses(
     }
 
 
+@snapshot()
+def test_an_archived_scene_or_part_is_a_fault_of_that_image(s3, gdal_proxy, scenes, by_window):
+    gdal_proxy.fail("archived", range(999), "outer.tif")
+    for name in ("outer.tif", "flat.vrt"):
+        with pytest.raises(ImageError, match=r"must be restored.*outer\.tif"):
+            read_all(s3 / name)
+
+
 @pytest.mark.parametrize("prefix", ["s3://", "/vsis3/"])
 def test_a_local_vrt_may_draw_on_s3(s3, tmp_path, scenes, prefix):
     text = (tmp_path / "flat.vrt").read_text()

@@ -83,6 +83,15 @@ def test_the_cache_drops_old_work_past_its_cap(monkeypatch):
     assert (old.exists(), recent.exists()) == (False, True)
 
 
+def test_digests_need_no_workspace_and_what_needs_one_says_so(tmp_path, monkeypatch):
+    write_text(tmp_path / "a", "one")
+    monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / "a/cannot-be-made"))
+    with DigestMemo() as memo:
+        assert memo.digest([str(tmp_path / "a")], lambda: "1") == "1"
+    with pytest.raises(WildtallyError, match=r"cannot write to the workspace.*WILDTALLY_HOME"):
+        cached("work", "1", print)
+
+
 def test_a_digest_is_remembered_until_its_file_or_settings_change(tmp_path):
     def digest(answer, settings=None):
         with DigestMemo() as memo:

@@ -9,6 +9,7 @@ from wildtally.errors import StoreError, WildtallyError
 from wildtally.storage.files import read_text, remove, whole, write_text
 from wildtally.storage.leases import S3Lease, shared_lease
 from wildtally.storage.paths import S3Path, as_path
+from wildtally.storage.s3 import access
 from wildtally.storage.transfers import for_each, on_disk
 
 
@@ -68,6 +69,12 @@ def test_calls_outlast_refusals_and_lost_replies(s3, s3_proxy):
     s3_proxy.refuses, s3_proxy.loses_reply = first(2, "PUT"), first(1, "GET")
     write_text(s3 / "a", "seal")
     assert read_text(s3 / "a") == "seal"
+
+
+def test_the_region_is_found_as_the_aws_command_finds_it(s3, monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    monkeypatch.setenv("AWS_REGION", "af-south-1")
+    assert access().region == "af-south-1"
 
 
 def test_another_scheme_is_refused_without_repeating_it():

@@ -1,5 +1,6 @@
 """The `wildtally` command. Commands import the library when they run, so that help is quick."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -10,6 +11,7 @@ from wildtally import __version__
 from wildtally.cli import audits, counting, files, models, scoring, seasons, training
 from wildtally.errors import WildtallyError, explain
 from wildtally.storage.processes import collect_less
+from wildtally.system import require_posix, restart_in_utf8
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -44,10 +46,15 @@ def _root(
 
 
 def main() -> None:
+    restart_in_utf8()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON is UTF-8, and another encoding lacks the signs that the results are written with.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     collect_less()
     # So that a plain kill tidies up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        require_posix()
         app()
     except (WildtallyError, OSError) as error:
         from wildtally.cli.display import say_error

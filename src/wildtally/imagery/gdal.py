@@ -7,7 +7,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +22,7 @@ from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.session import DummySession
 
-from wildtally.errors import ImageError, StoreError
+from wildtally.errors import ImageError, StoreError, explain
 from wildtally.imagery.mosaic import is_mosaic, mosaic_parts, read_mosaic, sources, unreadable
 from wildtally.storage import s3
 from wildtally.storage.listing import with_sidecars
@@ -263,7 +263,7 @@ class Streamed(Source):
         """`locate` gives GDAL's name for it, anew for each start."""
         super().__init__(path, "", drivers)
         self._locate, self._held = locate, ExitStack()
-        self._probed, self._endings = objects[0], readable_endings(objects)
+        self._objects, self._endings = objects, readable_endings(objects)
         self._harmless: set[str] = set()
 
     def use(self, work: Callable[[Any], T]) -> T:
@@ -283,7 +283,7 @@ class Streamed(Source):
     def _confirmed(self, work: Callable[[Any], T]) -> T:
         outcome, complaints = self._attempt(work)
         if earlier := complaints:
-            self._start_afresh()
+            self._start_afresh(complaints)
             outcome, complaints = self._attempt(work)
             is_lost = any(map(tells_of_lost_request, complaints))
             if is_lost or complaints not in (set(), earlier):
@@ -297,22 +297,27 @@ class Streamed(Source):
 
     def _attempt(self, work: Callable[[Any], T]) -> tuple[T | ImageError, set[str]]:
         self._name = self._name or self._locate(self._held)
-        with reaching(self._probed.bucket, self._endings) as heard:
+        with reaching(self._objects[0].bucket, self._endings) as heard:
             try:
                 return super().use(work), heard - self._harmless
             except ImageError as error:
                 error.args = (without_scratch(str(error)),)
                 return error, (heard - self._harmless) | {str(error)}
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, complaints: Iterable[str] = ()) -> None:
         """Drop what GDAL has read, and wait until S3 answers or says why it will not."""
         self.close()
         self._dataset, self._name = None, ""
-        try:
-            if self._probed.stat().st_size:
-                self._probed.read_range(0, _PROBE_BYTES)
-        except FileNotFoundError:
-            raise ImageError(f"{self._probed} was removed while it was read") from None
+        # Any one part of a mosaic may be refused, as when it is archived.
+        is_refused = any(re.search(r"\b403\b", complaint) for complaint in complaints)
+        for probed in self._objects if is_refused else self._objects[:1]:
+            try:
+                if probed.stat().st_size:
+                    probed.read_range(0, _PROBE_BYTES)
+            except FileNotFoundError:
+                raise ImageError(f"{probed} was removed while it was read") from None
+            except s3.ArchivedError as error:
+                raise ImageError(explain(error)) from None
 
 
 def _is_doubt(error: BaseException) -> bool:

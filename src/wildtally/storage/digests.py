@@ -9,13 +9,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Self
 
 from wildtally.errors import StoreError
 from wildtally.storage import listing
 from wildtally.storage.paths import AnyPath, S3Path, Stat, as_path, in_s3
 from wildtally.storage.transfers import for_each
-from wildtally.storage.workspace import store, workspace
+from wildtally.storage.workspace import WorkspaceError, store, workspace
 
 Entry = tuple[str, str]
 
@@ -87,9 +88,10 @@ class DigestMemo:
     def __enter__(self) -> Self:
         self._held = ExitStack()
         self._held.enter_context(listing.snapshot())
-        file = workspace("cache") / "digests.db"
-        self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
-        self._database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
+        try:
+            self._database = _open_memo(workspace("cache") / "digests.db")
+        except WorkspaceError:
+            self._database = _open_memo(":memory:")
         self._new: list[tuple[str, str, str]] = []
         self._lock = threading.Lock()
         self._shared = SharedDigests(root / "digests") if (root := store()) else None
@@ -131,6 +133,12 @@ class DigestMemo:
             self._database.executemany("REPLACE INTO digests VALUES (?, ?, ?)", self._new)
         if self._shared and not isinstance(error, StoreError | KeyboardInterrupt):
             self._shared.save()
+
+
+def _open_memo(file: Path | str) -> sqlite3.Connection:
+    database = sqlite3.connect(file, timeout=60, check_same_thread=False)
+    database.execute("CREATE TABLE IF NOT EXISTS digests (paths PRIMARY KEY, stamp, hex)")
+    return database
 
 
 def _stamp(paths: Sequence[str]) -> str:

@@ -12,11 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypeVar
 
-from wildtally.errors import ImageError, WildtallyError
+from wildtally.errors import ImageError, WildtallyError, explain
 from wildtally.storage.files import remove
 from wildtally.storage.listing import find, with_sidecars
 from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
-from wildtally.storage.s3 import CONCURRENCY
+from wildtally.storage.s3 import CONCURRENCY, ArchivedError
 from wildtally.storage.threads import map_ahead
 
 # Up to this, one request for all of a file is quicker than several for its parts.
@@ -105,6 +105,8 @@ def at_hand(path: str | AnyPath, fault: type[WildtallyError] = ImageError) -> It
         if error.filename not in map(str, files):
             raise
         raise fault(_MISSING.format(error.filename)) from None
+    except ArchivedError as error:
+        raise fault(explain(error)) from None
     except WildtallyError as error:
         if folder:
             error.args = (str(error).replace(str(folder), str(path.parent)),)

@@ -20,9 +20,14 @@ CONCURRENCY = 32
 _PASSING = ("RequestTimeout", "SlowDown", "ConditionalRequestConflict", "TooManyRequests")
 # A header that cannot be sent is quoted in the error, which would end up in logs and tags.
 _IN_HEADERS = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN")
+_ARCHIVED = "The object is archived, and must be restored before it can be read"
 _making = threading.Lock()
 
 T = TypeVar("T")
+
+
+class ArchivedError(PermissionError):
+    """An object is in cold storage. Like a file that may not be read, it costs only its image."""
 
 
 def call(subject: object, request: Callable[["S3Client"], T]) -> T:
@@ -40,6 +45,8 @@ def call(subject: object, request: Callable[["S3Client"], T]) -> T:
             raise FileNotFoundError(errno.ENOENT, "No such object", str(subject)) from None
         if status == HTTPStatus.PRECONDITION_FAILED:
             raise FileExistsError(errno.EEXIST, "The object has changed", str(subject)) from None
+        if code == "InvalidObjectState":
+            raise ArchivedError(errno.EACCES, _ARCHIVED, str(subject)) from None
         cure = ": check the AWS keys and what they may do" if status == HTTPStatus.FORBIDDEN else ""
         said = error.response["Error"].get("Message") or code
         raise StoreError(f"S3 refuses {subject} ({said}){cure}") from None
@@ -83,7 +90,7 @@ def access() -> Access:
 
 def _connection() -> tuple[Any, "S3Client"]:
     """One for each process and settings: connections must not be shared with a fork."""
-    names = ("ENDPOINT_URL", "ACCESS_KEY_ID", "PROFILE")
+    names = ("ENDPOINT_URL", "ACCESS_KEY_ID", "PROFILE", "REGION")
     with _making:
         return _connect(os.getpid(), tuple(os.environ.get(f"AWS_{name}") for name in names))
 
@@ -105,6 +112,8 @@ def _connect(*_: object) -> tuple[Any, "S3Client"]:
         if {"\r", "\n"} & set(os.environ.get(name, "")):
             raise StoreError(f"{name} holds a line break, perhaps at its end: take that out")
     config = Config(
+        # AWS's other tools heed this before AWS_DEFAULT_REGION, which is all that boto3 reads.
+        region_name=os.environ.get("AWS_REGION") or None,
         # botocore's own retries run out within seconds, and do not cover a body that breaks off.
         retries={"total_max_attempts": 1},
         connect_timeout=10,

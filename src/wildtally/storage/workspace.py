@@ -1,6 +1,7 @@
 """Where things go: the workspace, the store that pods share, and the folders of results."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from wildtally.errors import WildtallyError
@@ -10,6 +11,10 @@ HOME_VARIABLE = "WILDTALLY_HOME"
 STORE_VARIABLE = "WILDTALLY_STORE"
 
 
+class WorkspaceError(WildtallyError):
+    """The workspace cannot be written to. Work that would only cache there goes on without it."""
+
+
 def home() -> Path:
     return Path(os.environ.get(HOME_VARIABLE, ".wildtally")).absolute()
 
@@ -17,7 +22,13 @@ def home() -> Path:
 def workspace(*folders: str) -> Path:
     """A folder under ``./.wildtally``, made if it is missing."""
     path = home().joinpath(*folders)
-    path.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):
+        path.mkdir(parents=True, exist_ok=True)
+    if not os.access(path, os.W_OK):
+        raise WorkspaceError(
+            f"cannot write to the workspace {home()}: work in another folder, or set "
+            f"{HOME_VARIABLE} to one that you may write to"
+        )
     return path
 
 
