@@ -1,5 +1,4 @@
 import os
-import time
 
 import pytest
 
@@ -29,7 +28,7 @@ def test_detections_that_were_corrected_in_place_are_not_replaced(tmp_path):
     write_count(tmp_path)
     write_count(tmp_path)
     (tmp_path / GEOPACKAGE).write_text("corrected")
-    os.utime(tmp_path / GEOPACKAGE, (time.time() + 60,) * 2)
+    os.utime(tmp_path / GEOPACKAGE, (0, 0))
     with pytest.raises(WildtallyError, match="may hold corrections"):
         write_count(tmp_path)
     assert (tmp_path / GEOPACKAGE).read_text() == "corrected"

@@ -1,7 +1,6 @@
 """Counts, audits and exports in S3, as the command line makes them."""
 
 import json
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ from wildtally import audit_estimate, audit_plan, count
 from wildtally.cli.main import app
 from wildtally.errors import WildtallyError
 from wildtally.recounts import audit
-from wildtally.storage import results
 from wildtally.storage.files import read_json
 from wildtally.storage.tables import read_table, write_table
 from wildtally.storage.transfers import download, upload
@@ -80,11 +78,9 @@ def test_a_count_that_is_cut_short_says_so_and_costs_no_recount(counts, s3, s3_p
     assert (audit_estimate(counts)["total"], (counts / "detections.csv").exists()) == (18, False)
 
 
-def test_neither_corrections_nor_a_strangers_files_are_overwritten(counts, s3, monkeypatch):
-    monkeypatch.setattr(results, "_COPYING_S", 0)
-    time.sleep(1.1)  # S3 gives times in seconds.
+def test_neither_corrections_nor_a_strangers_files_are_overwritten(counts, s3):
     (s3 / "theirs/heat-maps/a.png").write_bytes(b"mine")
-    (counts / "detections.gpkg").write_bytes(b"corrected")
+    (counts / "detections.csv").write_bytes(b"corrected")
     for out, message in [(counts, "may hold corrections"), (s3 / "theirs", "not from an earlier")]:
         with pytest.raises(WildtallyError, match=message):
             count(MODEL, s3 / "photos", out=out)

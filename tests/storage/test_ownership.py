@@ -14,6 +14,7 @@ from tests.faults import cut_short
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
 from wildtally.storage.files import write_text
+from wildtally.storage.leases import folder_lease
 from wildtally.storage.ownership import MANIFEST, Output, publishing, record
 from wildtally.storage.paths import files_at, path_in
 
@@ -135,6 +136,19 @@ def test_two_writers_take_turns_from_any_workspace_and_by_any_path(tmp_path, mon
             put(draft, FIRST)
         second.result()
     assert held(out) == {"index": "2"}
+
+
+def test_many_holders_of_a_folders_lease_take_turns_and_leave_nothing(tmp_path):
+    (tally := tmp_path / "tally").write_text("0")
+
+    def add_one(_):
+        with folder_lease(tmp_path / "out"):
+            tally.write_text(str(int(tally.read_text()) + 1))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(add_one, range(200)))
+    assert tally.read_text() == "200"
+    assert not list((tmp_path / "out").glob("*"))
 
 
 @given(st.lists(st.tuples(st.booleans(), st.sets(st.sampled_from(list(FIRST)))), max_size=6))

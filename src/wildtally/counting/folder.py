@@ -1,7 +1,6 @@
 """A count folder: its layout, filling it, and reading it back. Its summary is written last."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +20,11 @@ from wildtally.imagery.image import Image, ImageFiles
 from wildtally.labels.marks import places_in
 from wildtally.models.bundle import Bundle
 from wildtally.storage.digests import digest_of, file_digest
-from wildtally.storage.files import drafting, move_into, read_json, remove, write_json
+from wildtally.storage.files import read_json, to_json, write_json
 from wildtally.storage.formats import require_known
 from wildtally.storage.listing import resolve
+from wildtally.storage.ownership import Output, changed_error, publishing
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import results_lease
 from wildtally.storage.tables import Table, read_table
 from wildtally.storage.workspace import REPORT
 from wildtally.study.tasks import TASK_RULES
@@ -43,23 +42,19 @@ AUDIT = "audit"
 REVIEW = "review"
 _REPLACED = (COUNTS, DETECTIONS, GEOPACKAGE, HEAT_MAPS, OWN_AREAS, DRIFT, REPORT, MODEL_RECORD)
 _UNFINISHED = {"format": FORMAT, "complete": False}
-# The files of a folder that has been copied are about this close in time, in any order.
-_COPYING_S = 10
+_FILES = [
+    *_REPLACED,
+    SUMMARY,
+    f"{HEAT_MAPS}/*.heat*.jpg",
+    f"{HEAT_MAPS}/*.heat*.tif",
+    f"{OWN_AREAS}/*.gpkg",
+]
 
 
-@contextmanager
-def results_folder(out: AnyPath) -> Iterator[Path]:
+def results_folder(out: AnyPath) -> AbstractContextManager[Path]:
     """Give a folder to write in, whose files take the place of an earlier count's at the end."""
-    _require_replaceable(out)
-    with results_lease(out) as confirm, drafting(out / "count") as draft:
-        yield draft
-        # Counting may take hours, in which someone may have corrected the earlier results.
-        _require_replaceable(out)
-        confirm()
-        write_json(out / SUMMARY, _UNFINISHED)
-        for name in _REPLACED:
-            remove(out / name)
-        move_into(out, draft, last=[SUMMARY])
+    claims = (*_REPLACED, SUMMARY)
+    return publishing(out, Output("count", claims, (SUMMARY,), to_json(_UNFINISHED), _recognise))
 
 
 def _require_whole(folder: AnyPath) -> None:
@@ -70,18 +65,16 @@ def _require_whole(folder: AnyPath) -> None:
         require_known(folder / SUMMARY, summary["format"], FORMAT)
 
 
-def _require_replaceable(out: AnyPath) -> None:
-    if not (summary := _our_summary(out)):
-        if theirs := {path.name for path in out.glob("*")} & {*_REPLACED, SUMMARY}:
-            raise WildtallyError(
-                f"{out / min(theirs)} is not from an earlier count, and would be overwritten: "
-                "choose another folder for the results"
-            )
-    elif summary != _UNFINISHED and _was_edited(out / GEOPACKAGE):
-        raise WildtallyError(
-            f"{out / GEOPACKAGE} has changed since it was counted, and may hold corrections: "
-            "move or delete it, or choose another folder for the results"
-        )
+def _recognise(folder: AnyPath) -> list[str]:
+    """A count with no manifest. Its table of detections shows whether its map has been edited."""
+    if not (summary := _our_summary(folder)):
+        return []
+    if summary != _UNFINISHED and (folder / GEOPACKAGE).is_file():
+        from wildtally.counting.corrections import has_corrections
+
+        if has_corrections(folder / GEOPACKAGE, folder / DETECTIONS, folder / COUNTS):
+            raise changed_error(folder / GEOPACKAGE)
+    return _FILES
 
 
 def _our_summary(folder: AnyPath) -> dict[str, Any]:
@@ -89,12 +82,6 @@ def _our_summary(folder: AnyPath) -> dict[str, Any]:
         if (summary := read_summary(folder)).keys() >= _UNFINISHED.keys():
             return summary
     return {}
-
-
-def _was_edited(path: AnyPath) -> bool:
-    """A GIS saves corrections in place."""
-    counted = path.with_name(SUMMARY).stat().st_mtime
-    return path.is_file() and path.stat().st_mtime > counted + _COPYING_S
 
 
 class ModelRecord(BaseModel):

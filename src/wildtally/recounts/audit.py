@@ -26,11 +26,13 @@ from wildtally.recounts.units import (
     list_units,
     predict_units,
 )
+from wildtally.storage.leases import folder_lease
 from wildtally.storage.listing import snapshot
+from wildtally.storage.ownership import Output, record
 from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.results import results_lease
 
 CUT_OUTS = Path(AUDIT, "cut-outs")
+_CUT_OUT_FILES = Output("audit")
 _LEAST_TILE_PX = 64
 
 
@@ -48,7 +50,7 @@ def audit_plan(
     if tile_px is not None and tile_px < _LEAST_TILE_PX:
         raise WildtallyError(f"a tile must be at least {_LEAST_TILE_PX} px across")
     require_count(folder)
-    with results_lease(folder) as confirm:
+    with folder_lease(folder) as confirm:
         counted, earlier = Counted.load(folder), AuditPlan.load(folder)
         before = earlier.cut_outs if earlier else {}
         read_sheet = partial(
@@ -68,10 +70,8 @@ def audit_plan(
         plan.save(folder)
         # Cutting out takes a while, in which someone may have saved more recounts.
         (sheet := read_sheet()).write(names)
-        for file in {one.file for one in before.values()} - {
-            o.file for o in plan.cut_outs.values()
-        }:
-            (folder / CUT_OUTS / Path(file).name).unlink(missing_ok=True)
+        unused = {one.file for one in before.values()} - {o.file for o in plan.cut_outs.values()}
+        record(folder, _CUT_OUT_FILES, dropped=[str(CUT_OUTS / Path(it).name) for it in unused])
     filled = sheet.names[(sheet.table.rows[sheet.columns] != "").any(axis=1)]
     return {
         "sheet": str(folder / SHEET),
@@ -161,6 +161,8 @@ def _cut_out(counted: Counted, plan: AuditPlan, kept: dict[str, CutOut]) -> dict
     paths = [counted.folder / CUT_OUTS / Path(file).name for file in files]
     written = set((counted.folder / CUT_OUTS).glob("*"))
     write_cut_outs([pair for pair in zip(cuts, paths, strict=True) if pair[1] not in written])
+    added = [str(CUT_OUTS / path.name) for path in paths if path not in written]
+    record(counted.folder, _CUT_OUT_FILES, added=added)
 
     catalog = pd.DataFrame({"image": map(str, paths), "pan": "", "mask": "", "labelled_area": ""})
     cut_outs, taken = dict(kept), {one.name for one in kept.values()}

@@ -12,6 +12,7 @@ from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.recounts.refine_sheets import PAGE, new_recounts, write_sheet
 from wildtally.recounts.selection import (
+    PICTURES,
     PLAN,
     Draw,
     Drawing,
@@ -22,13 +23,15 @@ from wildtally.recounts.selection import (
 )
 from wildtally.recounts.sheets import SHEET
 from wildtally.reports.page import counted
-from wildtally.storage.files import drafting, move_into
-from wildtally.storage.leases import shared_lease
+from wildtally.storage.leases import folder_lease
+from wildtally.storage.ownership import Output, drafting, publish
 from wildtally.storage.paths import AnyPath
 from wildtally.study.settings import Study
 
 Champion = tuple[Bundle, str]
 """With its URI."""
+# A folder that an interrupted run left is taken up.
+_SHEET_FILES = Output("sheet", last=(SHEET, PLAN), recognise=lambda _: [f"{PICTURES}/*", "*.html"])
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def advance(
     `partial` goes on although rows are blank. `trained` says that this round's training is done.
     """
     folder = recounts_folder(study)
-    with shared_lease("recounts", str(folder), on=folder) as confirm:
+    with folder_lease(folder, "recounts") as confirm:
         work = _Work(study, ledger, confirm)
         if not work.plans and not work.recounts and work.pool.unverified().empty:
             raise WildtallyError(
@@ -139,8 +142,7 @@ class _Work:
             folder = next_folder(self.folder, draw.kind, self.recounts)
             with drafting(folder) as draft:
                 plan = write_sheet(draft, folder.name, draw, self.pool, round_number=round_number)
-                self._confirm_lease()
-                move_into(folder, draft, last=[SHEET, PLAN])
+                publish(draft, folder, _SHEET_FILES, self._confirm_lease)
             self.plans[folder] = plan
 
     def standing(self, move: Literal["recount", "train", "none"]) -> Standing:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from wildtally.evaluation.bootstrap import Estimates
 from wildtally.storage.files import write_text
+from wildtally.storage.ownership import Output
 from wildtally.storage.paths import AnyPath
 
 # A cell that starts with a number, or the dash that stands for an undefined one.
@@ -76,6 +77,17 @@ Block = Annotated[Text | Table | Figure, Field(discriminator="kind")]
 class Section(Part):
     title: str
     blocks: list[Block]
+
+
+def report_file(name: str, file_name: str, *, title_ending: str) -> Output:
+    """A report that is published by itself. With no manifest, it is known by its title."""
+
+    def recognise(folder: AnyPath) -> list[str]:
+        page = (folder / file_name).read_bytes()
+        marks = f"{title_ending}</title>", "Made with wildtally.</footer>"
+        return [file_name] if all(mark.encode() in page for mark in marks) else []
+
+    return Output(name, [file_name], recognise=recognise)
 
 
 class Report(Part):

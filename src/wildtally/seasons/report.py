@@ -37,11 +37,12 @@ from wildtally.reports.page import (
 )
 from wildtally.seasons.plan import SeasonPlan
 from wildtally.seasons.series import Series
-from wildtally.seasons.store import PUBLISHED, SURVEY_TOTALS, TOTALS, SeasonStore
+from wildtally.seasons.store import PUBLISHED, SURVEY_TOTALS, TOTALS, TOTALS_FILES, SeasonStore
 from wildtally.seasons.totals import PHOTOS, Total
 from wildtally.seasons.wording import audited_text, retraining_text
+from wildtally.storage import ownership
 from wildtally.storage.files import copy_file, write_json
-from wildtally.storage.leases import shared_lease
+from wildtally.storage.leases import folder_lease
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import write_table
 from wildtally.storage.workspace import METRICS, REPORT
@@ -256,7 +257,7 @@ def _figures(total: Total) -> list[str]:
 
 def publish(plan: SeasonPlan, root: AnyPath, draft: Path, *, run_id: str) -> Series:
     """Write the series of the plan's model in `draft`, and from there among the results."""
-    with shared_lease("season", str(root.resolve()), on=root) as confirm:
+    with folder_lease(root) as confirm:
         store = SeasonStore(root)
         home = store.series(plan.model)
         later = [other for other in store.published_plans if other.made_at > plan.made_at]
@@ -272,7 +273,8 @@ def publish(plan: SeasonPlan, root: AnyPath, draft: Path, *, run_id: str) -> Ser
         plan.save(home)
         is_latest = all(other.made_at <= plan.made_at for other in later)
         for folder in [home, root] if is_latest else [home]:
-            for name in PUBLISHED:
-                confirm()
-                copy_file(draft / name, folder / name)
+            with ownership.drafting(folder / "totals") as copy:
+                for name in PUBLISHED:
+                    copy_file(draft / name, copy / name)
+                ownership.publish(copy, folder, TOTALS_FILES, confirm)
     return series

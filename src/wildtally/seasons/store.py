@@ -19,12 +19,18 @@ from wildtally.seasons.plan import PLAN, FixedModel, SeasonPlan, Survey
 from wildtally.storage import paths
 from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
+from wildtally.storage.ownership import Output, marked_by, require_replaceable
 from wildtally.storage.transfers import for_each
 from wildtally.storage.workspace import METRICS, REPORT
 
 TOTALS = "totals.csv"
 SURVEY_TOTALS = "survey-totals.csv"
 PUBLISHED = (TOTALS, SURVEY_TOTALS, REPORT, METRICS)
+TOTALS_FILES = Output(
+    "season", PUBLISHED, (METRICS,), recognise=marked_by(METRICS, {"run_id", "surveys"}, PUBLISHED)
+)
+# Until it has its summary, a survey's folder holds only what an interrupted run left.
+SURVEY_FILES = Output("survey", last=(SUMMARY,), recognise=lambda _: ["*"])
 _COUNTS, _SERIES = "counts", "series"
 _CONTENT_LENGTH = 12
 
@@ -42,8 +48,9 @@ class SeasonStore:
 
     def claim(self) -> None:
         """Make the folder ours, unless that would cost a file of someone else's."""
+        require_replaceable(self.root, TOTALS_FILES)
         # In this order, because another run may claim it and publish between the two looks.
-        taken = {path.name for path in self.root.glob("*")} & {*PUBLISHED, _COUNTS}
+        taken = {path.name for path in self.root.glob("*")} & {_COUNTS}
         if (self.root / _SERIES).is_dir():
             return
         if taken:

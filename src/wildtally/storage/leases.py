@@ -1,13 +1,15 @@
 """One process at a time: on this machine by a file lock, and across machines through S3."""
 
+import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from wildtally.errors import StoreError
 from wildtally.progress import note
@@ -128,24 +130,39 @@ def shared_lease(*subject: str, on: AnyPath | None = None) -> Iterator[Callable[
 @contextmanager
 def folder_lease(folder: AnyPath, *subject: str) -> Iterator[Confirm]:
     """Among all who write to a folder. It lies there, so their workspaces play no part."""
-    with holding(folder / LEASES / digest_of(subject)) as confirm:
-        yield confirm
+    if isinstance(folder, S3Path):
+        with S3Lease(folder / LEASES / digest_of(subject)) as held:
+            yield held.renew
+        return
+    file, is_new = folder / f"{LEASES}-{digest_of(subject)}", not folder.exists()
+    with _locked(file):
+        try:
+            yield lambda: None
+        finally:
+            # The folder is the user's, so nothing is left in it.
+            with suppress(OSError):
+                file.unlink()
+                if is_new:
+                    folder.rmdir()
 
 
 @contextmanager
-def holding(file: AnyPath) -> Iterator[Confirm]:
-    """On a disk it ends with its holder. In S3 it expires if the holder falls silent."""
-    if isinstance(file, S3Path):
-        with S3Lease(file) as held:
-            yield held.renew
-        return
-    lock = FileLock(file)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        note(_WAITING)
-        lock.acquire()
-    try:
-        yield lambda: None
-    finally:
-        lock.release()
+def _locked(file: Path) -> Iterator[None]:
+    """A holder removes the file, so whoever was waiting on it starts again with a new one."""
+    import fcntl
+
+    with ExitStack() as opened:
+        while True:
+            opened.close()
+            with suppress(FileExistsError):
+                file.parent.resolve().mkdir(parents=True)
+            with suppress(FileNotFoundError):
+                handle = opened.enter_context(file.open("ab"))
+                try:
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    note(_WAITING)
+                    fcntl.flock(handle, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(handle.fileno()), file.stat()):
+                    break
+        yield

@@ -7,7 +7,7 @@ content, and holds wherever the folder is copied.
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -23,6 +23,7 @@ from wildtally.storage.files import copy_file, read_json, remove, write_text
 from wildtally.storage.formats import require_known
 from wildtally.storage.leases import LEASES, Confirm, folder_lease
 from wildtally.storage.paths import AnyPath, Stat, files_at, path_in
+from wildtally.storage.threads import map_ahead
 from wildtally.storage.transfers import for_each, move_file, on_disk
 
 MANIFEST = ".wildtally-files"
@@ -31,6 +32,7 @@ _CURE = "move or delete it, or choose another folder for the results"
 # As a rule this is an object's ETag, so that a listing shows that nothing in S3 has changed.
 _md5 = partial(hashlib.md5, usedforsecurity=False)
 
+Recogniser = Callable[[AnyPath], Collection[str]]
 Manifest = dict[str, dict[str, list[str]]]
 """For each output and each of its files, the digests of what we may have left there."""
 
@@ -41,13 +43,13 @@ class Output:
 
     name: str
     """Its key in the manifest. It also completes the words "is not from an earlier"."""
-    claims: Collection[str]
-    """The names of the files and folders that it may write."""
+    claims: Collection[str] = ()
+    """The files and folders that it may write, and that readers would take for its own."""
     last: tuple[str, ...] = ()
     """These files go after the rest, in this order, and so mark the output as whole."""
     unfinished: str | None = None
     """What the very last file holds meanwhile, where a mix of old and new would mislead."""
-    recognise: Callable[[AnyPath], Collection[str]] = lambda _: ()
+    recognise: Recogniser = lambda _: ()
     """Globs for its files in a folder whose manifest lacks it, as an earlier release left them.
 
     Nothing shows that those are unchanged, so they are copied before they are replaced.
@@ -114,12 +116,15 @@ def publish(draft: Path, folder: AnyPath, output: Output, confirm: Confirm) -> N
 
 
 def record(
-    folder: AnyPath, output: Output, added: Collection[str], dropped: Collection[str]
+    folder: AnyPath, output: Output, *, added: Collection[str] = (), dropped: Collection[str] = ()
 ) -> None:
     """For an output that grows file by file. A dropped file stays if someone has changed it."""
+    if not (added or dropped):
+        return
     manifest = _read_manifest(folder)
     listed = manifest.setdefault(output.name, {})
-    listed |= {name: [_digest(folder / name)] for name in added}
+    digests = map_ahead(lambda name: [_digest(folder / name)], added)
+    listed.update(zip(added, digests, strict=True))
     for name in dropped:
         with suppress(FileNotFoundError):
             if _digest(folder / name, known := listed.pop(name, [])) in known:
@@ -127,9 +132,20 @@ def record(
     _write_manifest(folder, manifest)
 
 
+def marked_by(name: str, keys: Set[str], globs: Collection[str]) -> Recogniser:
+    """An `Output.recognise` for folders in which a JSON file of that name has those keys."""
+
+    def recognise(folder: AnyPath) -> Collection[str]:
+        with suppress(OSError, ValueError, TypeError):
+            return globs if dict(read_json(folder / name)).keys() >= keys else ()
+        return ()
+
+    return recognise
+
+
 def is_bookkeeping(path: AnyPath) -> bool:
     """Whether it is what publishing itself leaves in a folder."""
-    return path.name in (MANIFEST, LEASES) or path.name.startswith((".partial-", ".earlier-"))
+    return path.name.startswith((MANIFEST, LEASES, ".partial-", ".earlier-"))
 
 
 @dataclass(frozen=True)
@@ -145,16 +161,17 @@ class _Folder:
 
     def replaceable(self, output: Output, adding: Collection[str] = ()) -> dict[str, str]:
         """The digests of the output's files. Raises if anything of someone's is in the way."""
-        claimed = (entry for entry in self.entries if entry.name in output.claims)
-        files = _by_name(self.path, [file for entry in claimed for file in files_at(entry)])
         listed = self.manifest.get(output.name, {})
+        claims = {name.partition("/")[0] for name in (*output.claims, *listed, *adding)}
+        claimed = (entry for entry in self.entries if entry.name in claims)
+        files = _by_name(self.path, [file for entry in claimed for file in files_at(entry)])
         ours = (
             files.keys() & listed if output.name in self.manifest else self._unlisted(output, files)
         )
         is_our_folder = bool(ours) or output.name in self.manifest
         for name in sorted(files.keys() - ours):
             # Notes and sidecars may lie in a subfolder of ours, and stay there.
-            if name in output.claims or name in adding or not is_our_folder:
+            if name in claims or name in adding or not is_our_folder:
                 raise WildtallyError(
                     f"{files[name]} is not from an earlier {output.name}, and would be "
                     f"overwritten: {_CURE}"

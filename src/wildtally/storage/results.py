@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from wildtally.progress import note
-from wildtally.storage.leases import shared_lease
+from wildtally.storage.leases import folder_lease
 from wildtally.storage.listing import find
 from wildtally.storage.paths import AnyPath, as_path
 
@@ -35,7 +35,7 @@ Found = tuple[AnyPath, dict[str, str]]
 
 
 def results_lease(folder: AnyPath) -> AbstractContextManager[Callable[[], None]]:
-    return shared_lease("results", str(folder.resolve()), on=folder)
+    return folder_lease(folder)
 
 
 class OwnFiles:
