@@ -66,9 +66,9 @@ def write_regressor(folder, precision, photos):
         ],
     )
     bundle = Bundle(folder, card)
-    bundle.describe(Provenance(fit_digest="untrained", samples={}, groups=[]))
     if precision == "int8":
         write_int8_graph(bundle, [Target(ImageFiles(str(photos / "000.jpg")))])
+    bundle.describe(Provenance(fit_digest="untrained", samples={}, groups=[]))
     return bundle
 
 

@@ -17,6 +17,8 @@ from wildtally.imagery.geo import Window
 from wildtally.inference.counter import Target
 from wildtally.inference.drift import PROFILE, DriftProfile
 from wildtally.inference.loading import load_counter
+from wildtally.models.bundle import Bundle
+from wildtally.models.checksums import CHECKSUMS
 
 CHANGES = {
     "hazy": lambda photo: Image.blend(photo, Image.new("RGB", photo.size, "#eee"), 0.6),
@@ -60,7 +62,9 @@ def test_changed_photos_are_flagged_in_every_output(seals, sign, tmp_path):
 
 def test_a_model_with_no_profile_counts_the_same_and_claims_no_check(seals, tmp_path):
     bundle, photos = seals
-    bare = shutil.copytree(bundle.folder, tmp_path / "model", ignore=lambda *_: [PROFILE])
+    bare = shutil.copytree(
+        bundle.folder, tmp_path / "model", ignore=lambda *_: [PROFILE, CHECKSUMS]
+    )
     summary = count(bare, photos, out=tmp_path / "out")
     assert summary["drift"]["checked"] == 0
     assert summary["total"] == count(bundle.folder, photos, out=tmp_path / "out")["total"]
@@ -75,6 +79,7 @@ def test_a_fog_bank_is_mapped_where_it_lies(tiny_model, tmp_path):
     seen = np.array([region.values for tally in tallies for region in tally.regions])
     model = shutil.copytree(bundle.folder, tmp_path / "model")
     DriftProfile.fit(seen[::2], seen[1::2], bands=5).save(model)
+    Bundle(model, bundle.card).describe(bundle.provenance())
     for name, source in [("ms", files.image), ("pan", files.pan)]:
         with rasterio.open(source) as scene:
             pixels, profile, bounds = np.tile(scene.read(), (1, 1, 3)), scene.profile, scene.bounds

@@ -1,7 +1,7 @@
 """A model on disk: weights, an exported graph and its card. Nothing in it is unpickled."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,8 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Scales, Scaling
-from wildtally.storage.digests import digest_of, file_digest
+from wildtally.models.checksums import verified_digests, write_checksums
+from wildtally.storage.cache import cached
+from wildtally.storage.digests import DIGEST_LENGTH, digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
+from wildtally.storage.formats import Stored
+from wildtally.storage.workspace import WorkspaceError
 from wildtally.study.tasks import NetworkName
 
 FORMAT = 2
@@ -162,9 +166,10 @@ WEIGHTS = "weights.safetensors"
 GRAPH = "graph.onnx"
 INT8_GRAPH = "graph-int8.onnx"
 _PROVENANCE = "provenance.json"
+_CHECKED_SUFFIXES = (".json", ".onnx", ".safetensors")
 
 
-class Provenance(BaseModel):
+class Provenance(Stored):
     """What a model learnt from, so that it is never judged on the same."""
 
     fit_digest: str
@@ -183,27 +188,64 @@ class Provenance(BaseModel):
 class Bundle:
     folder: Path
     card: Card
+    _digests: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Of the files that have been read for their digests already."""
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Refuses a bundle that is damaged, since it might count all the same."""
         if missing := [name for name in (CARD, WEIGHTS, GRAPH) if not (folder / name).is_file()]:
             raise WildtallyError(f"{folder} is not a wildtally model: it has no {missing[0]}")
-        try:
-            stored = read_json(folder / CARD)
-            if stored["format"] > FORMAT:
-                raise WildtallyError(
-                    f"{folder} is a model of format {stored['format']}: upgrade wildtally to use it"
-                )
-            return cls(folder, TypeAdapter(Card).validate_python(stored))
-        except (ValueError, KeyError, TypeError) as error:
-            raise WildtallyError(f"{folder / CARD} is damaged: {error}") from None
+        bundle = cls(folder, _read_card(folder))
+        verified = verified_digests(folder)
+        bundle._digests.update({name: it[:DIGEST_LENGTH] for name, it in verified.items()})
+        if not verified:
+            bundle._require_agreement()
+        return bundle
 
     def describe(self, provenance: Provenance) -> None:
+        """Write the card and the provenance, and vouch for the files as they now are."""
         write_json(self.folder / CARD, self.card.model_dump(mode="json"))
         write_json(self.folder / _PROVENANCE, provenance.model_dump())
+        # No count depends on the history, and a spreadsheet may have saved it anew.
+        files = (file for file in self.folder.iterdir() if file.suffix in _CHECKED_SUFFIXES)
+        write_checksums(self.folder, sorted(files))
+        self._digests.clear()
 
     def provenance(self) -> Provenance:
-        return Provenance.model_validate(read_json(self.folder / _PROVENANCE))
+        return Provenance.read(self.folder / _PROVENANCE, cure="fetch the model again")
 
     def digest(self) -> str:
-        return digest_of([file_digest(self.folder / name) for name in (CARD, WEIGHTS)])
+        return self._digest_of(CARD, WEIGHTS)
+
+    def _digest_of(self, *names: str) -> str:
+        unread = set(names) - self._digests.keys()
+        self._digests.update({name: file_digest(self.folder / name) for name in unread})
+        return digest_of([self._digests[name] for name in names])
+
+    def _require_agreement(self) -> None:
+        """With no checksums, the graphs are compared with the weights, once in a workspace."""
+        files = [self.folder / name for name in (WEIGHTS, GRAPH, INT8_GRAPH)]
+
+        def compare(_: object = None) -> None:
+            from wildtally.models.graph_check import disagreement
+
+            if why := disagreement(*files):
+                raise WildtallyError(f"{self.folder} is damaged ({why}): fetch the model again")
+
+        try:
+            cached("checks", self._digest_of(*(it.name for it in files if it.is_file())), compare)
+        except WorkspaceError:
+            compare()
+
+
+def _read_card(folder: Path) -> Card:
+    try:
+        stored = read_json(folder / CARD)
+        if stored["format"] > FORMAT:
+            raise WildtallyError(
+                f"{folder} is a model of format {stored['format']}: upgrade wildtally to use it"
+            )
+        return TypeAdapter[Card](Card).validate_python(stored)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise WildtallyError(f"{folder / CARD} is damaged: {error}") from None
