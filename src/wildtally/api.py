@@ -8,7 +8,6 @@ Given a `cluster`, each submits it there instead: see `kubeflow.submit`.
 import json
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from wildtally.errors import WildtallyError
@@ -18,6 +17,7 @@ from wildtally.kubeflow.pipelines import read_results
 from wildtally.progress import Event, listening
 from wildtally.storage.files import read_json
 from wildtally.storage.listing import snapshot
+from wildtally.storage.ownership import publishing
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.workspace import METRICS, REPORT, VALIDATION_REPORT, results_of
 from wildtally.study.loading import load_study
@@ -78,10 +78,7 @@ def run_study(
         return submit(pipeline, study, out, overrides, cluster, **more)
     # Read here too, so that a slip in the file is answered at once.
     folder = results_of(pipeline, load_study(study, overrides).name, out)
-    if isinstance(folder, Path):
-        folder.mkdir(parents=True, exist_ok=True)
-    else:
-        folder.is_dir()  # So is a misspelt bucket or endpoint.
+    folder.mkdir(parents=True, exist_ok=True)
     arguments = {
         "study_uri": str(as_path(study).absolute()),
         "overrides": shlex.join(overrides),
@@ -130,12 +127,13 @@ def validate(
 ) -> dict[str, Any]:
     """Check a study's images and labels, and write `out`/validation.html."""
     from wildtally.datasets.validation import validate_study
-    from wildtally.reports.validation import validation_report
+    from wildtally.reports.validation import VALIDATION_FILE, validation_report
 
     loaded = load_study(study, overrides)
     validation = validate_study(loaded)
     report = results_of("train", loaded.name, out) / VALIDATION_REPORT
-    validation_report(loaded.name, validation).write(report)
+    with publishing(report.parent, VALIDATION_FILE) as draft:
+        validation_report(loaded.name, validation).write(draft / report.name)
     dataset = validation.dataset
     return {
         "valid": dataset is not None,

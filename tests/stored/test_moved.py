@@ -93,3 +93,15 @@ def test_an_edited_map_is_not_replaced_even_in_a_copy(release, tmp_path, edit):
     )
     with pytest.raises(WildtallyError, match="may hold corrections"), results_folder(copy):
         pass
+
+
+@every_release
+def test_an_earlier_report_is_replaced_and_a_copy_kept(release, tmp_path, work_in):
+    unpack(release, tmp_path)
+    work_in(tmp_path)
+    before = (report := Path("seals/run/validation.html")).read_bytes()
+    wildtally.validate("seals/study.yaml", out=report.parent)
+    assert [it.read_bytes() for it in report.parent.glob(".earlier-*/*")] == [before]
+    report.write_text("with my remarks")
+    with pytest.raises(WildtallyError, match="has changed"):
+        wildtally.validate("seals/study.yaml", out=report.parent)

@@ -54,5 +54,5 @@ def test_a_model_is_served_where_wildtally_is_not_installed_and_answers_strict_j
     images = [min(STORED.glob("photos/*")), tmp_path / "missing.jpg"]
     command = [sys.executable, "-I", "-S", "-c", SERVE, sysconfig.get_path("purelib"), model]
     answer = subprocess.run([*command, *images], stdout=subprocess.PIPE, check=True).stdout
-    counted, failed = json.loads(answer, parse_constant=lambda _: None)["predictions"]
+    counted, failed = json.loads(answer, parse_constant=pytest.fail)["predictions"]
     assert (counted["count"] > 0, counted["surveyed_m2"], failed["count"]) == (True, None, None)

@@ -6,11 +6,24 @@ from pathlib import Path
 import pandas as pd
 
 from wildtally.datasets.validation import Validation
-from wildtally.reports.page import Block, Headline, Report, Section, Table, Text, counted, named
+from wildtally.reports.page import (
+    Block,
+    Headline,
+    Report,
+    Section,
+    Table,
+    Text,
+    counted,
+    named,
+    report_file,
+)
 from wildtally.reports.passed_over import passed_over_blocks
+from wildtally.storage.workspace import VALIDATION_REPORT
 
 _MOST_SHOWN = 500
 _MOST_PRINTED = 5
+
+VALIDATION_FILE = report_file("validation", VALIDATION_REPORT, title_ending=": validation")
 
 
 def validation_report(name: str, validation: Validation) -> Report:

@@ -1,4 +1,7 @@
-"""The face that a bundle shows to ``mlflow.pyfunc.load_model``."""
+"""The face that a bundle shows to ``mlflow.pyfunc.load_model``.
+
+Stored models name this module, so it must stay.
+"""
 
 import warnings
 from pathlib import Path
@@ -13,15 +16,6 @@ from wildtally.inference.counter import Target, count_columns, count_row, fetche
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.storage.listing import snapshot
-
-# A logged model is this script and a bundle. Stored models name this module, so it must stay.
-SCRIPT = """\
-from mlflow.models import set_model
-
-from wildtally.tracking.pyfunc import CountingModel
-
-set_model(CountingModel())
-"""
 
 warnings.filterwarnings("ignore", ".*Add type hints to the `predict` method")
 
@@ -47,4 +41,6 @@ class CountingModel(PythonModel):
         classes = self._bundle.card.classes
         with snapshot():
             rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]
-        return pd.DataFrame(rows, columns=count_columns(classes), index=table.index)
+        counts = pd.DataFrame(rows, columns=count_columns(classes), index=table.index)
+        # MLflow serves a nullable column's gaps as null, and others' as NaN, which is not JSON.
+        return counts.astype(dict.fromkeys(counts.columns[counts.isna().any()], "Float64"))
