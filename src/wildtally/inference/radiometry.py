@@ -5,7 +5,7 @@ memory, at a fifth of the int8 network's time.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -181,11 +181,18 @@ def whole_region(
         return []
     cells = describe_cells(pixels, embeddings)
     description = describe([summarise(cells)], out_of=cells[..., VALID].size)
-    return [] if description is None else [_region(window, description, appraise, pixels.shape[2])]
+    return _regions({window: description}, appraise, bands=pixels.shape[2])
 
 
-def _region(window: Window, description: Vectors, appraise: Appraisal, bands: int) -> Region:
-    return Region(window, appraise(description[None])[0], description[: FIRST_BAND + bands].copy())
+def _regions(
+    descriptions: Mapping[Window, Vectors | None], appraise: Appraisal, *, bands: int
+) -> list[Region]:
+    """Appraised together. One by one, they would keep the threads that feed a GPU waiting."""
+    known = {window: values for window, values in descriptions.items() if values is not None}
+    if not known:
+        return []
+    together = np.array(list(known.values()))
+    return list(map(Region, known, appraise(together), together[:, : FIRST_BAND + bands].copy()))
 
 
 class RegionGrid:
@@ -231,12 +238,12 @@ class RegionGrid:
         return sorted(self._done, key=lambda region: (region.window.row, region.window.col))
 
     def _close(self, *, above: int) -> None:
+        descriptions = {}
         for region in [region for region in self._open if region.bottom <= above]:
             cells = self._cells(region)
             description = describe(self._open.pop(region), out_of=cells.width * cells.height)
-            if description is not None:
-                window = unscaled(region, self._scales)
-                self._done.append(_region(window, description, self._appraise, self._bands))
+            descriptions[unscaled(region, self._scales)] = description
+        self._done += _regions(descriptions, self._appraise, bands=self._bands)
 
     def _spans(self, start: int, stop: int) -> list[tuple[int, int]]:
         edges = np.linspace(start, stop, max(round((stop - start) / REGION_PX), 1) + 1)
