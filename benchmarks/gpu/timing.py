@@ -1,0 +1,65 @@
+"""Training and counting beside plain PyTorch. Each function returns lines to print."""
+
+import copy
+import time
+from statistics import median
+
+import torch
+
+from benchmarks.gpu import plain
+from benchmarks.gpu.checks import setup_for, tallies
+from wildtally.inference.torch_runtime import TorchRuntime
+from wildtally.models.export import load_network
+from wildtally.training.hardware import device, loader_workers
+from wildtally.training.train import read_history
+
+TARGET = 3
+
+
+def beside(ours_s, theirs_s, workers):
+    ratio = theirs_s / ours_s
+    verdict = "met" if ratio >= TARGET else "MISSED"
+    return f"plain, {workers} workers: {theirs_s:.2f} s, so {ratio:.1f}× ({TARGET}× {verdict})"
+
+
+def training(data, bundle):
+    """The median epoch after the first, which on both sides starts workers and tunes cuDNN."""
+    first_s, *later_s = read_history(bundle)["seconds"]
+    setup, ours_s = setup_for(data), median(later_s)
+    steps = len(setup.training) // setup.settings.batch_size
+    yield f"an epoch of {steps} steps: {ours_s:.2f} s (the first: {first_s:.2f} s)"
+    for workers in sorted({0, loader_workers()}):
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            _, *theirs_s = plain.epoch_seconds(
+                copy.deepcopy(setup), device().type, workers=workers, epochs=3 if workers else 2
+            )
+        yield beside(ours_s, median(theirs_s), workers)
+
+
+def seconds(work, paths, repeats):
+    """The median, once warm, and the total that was counted."""
+    work(paths[:4])
+    times = []
+    for _ in range(repeats):
+        started, total = time.perf_counter(), work(paths)
+        times.append(time.perf_counter() - started)
+    return median(times), total
+
+
+def counting(bundle, paths, size_mpx):
+    on = device().type
+    for precision in ("fp32", "fp16"):
+        runtime = TorchRuntime(bundle, on, precision)
+        ours_s, total = seconds(
+            lambda some, it=runtime: sum(one.count for one in tallies(bundle, it, some)), paths, 3
+        )
+        yield f"{precision}: {ours_s:.2f} s, {size_mpx / ours_s:.0f} Mpx/s, counting {total:.0f}"
+    network = load_network(bundle).to(on)
+    for workers in sorted({0, loader_workers()}):
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+            theirs_s, total = seconds(
+                lambda some, n=workers: plain.count(bundle.card, network, some, on, workers=n),
+                paths,
+                3 if workers else 1,
+            )
+        yield f"{beside(ours_s, theirs_s, workers)}, counting {total:.0f}"
