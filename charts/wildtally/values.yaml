@@ -15,6 +15,7 @@ steps:
   image: "" # blank is wildtally:APP_VERSION
   serviceAccount: "" # blank is the chart's own, or default-editor on multi-user Kubeflow
   existingSecret: ""
+  cpus: 4 # the most that one step uses
   tolerations: []
   nodeSelector: {}
   fp32: false # count in full precision on every node
@@ -41,7 +42,7 @@ postgresql:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
-  backup:
+  backup: # of both databases, and of MLflow's files in the bundled store
     enabled: true
     cron: "17 3 * * *" # UTC
     keep: 14

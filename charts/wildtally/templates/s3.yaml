@@ -1,5 +1,6 @@
 {{- if .Values.s3.bundled }}
 {{- $part := list . "s3" }}
+{{- $holdsBackups := eq (include "wildtally.backupHolder" .) "s3" }}
 {{ include "wildtally.service" (list . "s3" "http" 8333) }}
 ---
 {{ include "wildtally.claim" (append $part .Values.s3.storage) }}
@@ -57,8 +58,15 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: data, mountPath: /data}
+            {{- if $holdsBackups }}
+            - {name: backups, mountPath: /backups}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
         - name: data
           {{- include "wildtally.claimVolume" (append $part .Values.s3.storage) | nindent 10 }}
+        {{- if $holdsBackups }}
+        - name: backups
+          {{- include "wildtally.claimVolume" (list . "backup" .Values.postgresql.backup.storage) | nindent 10 }}
+        {{- end }}
 {{- end }}

@@ -46,3 +46,39 @@ subjects:
   {{- range list $account (include "wildtally.defaultRunner" .) | uniq }}
   - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ quote $.Release.Namespace }}}
   {{- end }}
+{{- if .Values.kubeflow.multiUser }}
+---
+# A run's first step asks Kubeflow, with a token of its own account, which earlier runs have ended.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wildtally.metadata" (list . "run-states") | nindent 2 }}
+rules:
+  - {apiGroups: [pipelines.kubeflow.org], resources: [runs], verbs: [get]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [{{ quote $account }}], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "wildtally.metadata" (list . "run-states") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wildtally-run-states}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote .Release.Namespace }}}
+---
+# Kubeflow's controller starts a schedule's runs in its own name, and may choose only an account
+# that it is allowed to use.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wildtally.metadata" (list . "scheduled-runs") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ quote $account }}], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "wildtally.metadata" (list . "scheduled-runs") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wildtally-scheduled-runs}
+subjects:
+  - {kind: ServiceAccount, name: ml-pipeline-scheduledworkflow, namespace: kubeflow}
+{{- end }}

@@ -16,6 +16,7 @@ data:
   WILDTALLY_PRECISION: fp32
   {{- end }}
   WILDTALLY_MLFLOW_URL: {{ include "wildtally.mlflowBrowserUrl" . | quote }}
+  WILDTALLY_KUBEFLOW_API: {{ include "wildtally.kubeflowUrl" . | quote }}
   {{- with .Values.kubeflow.browserUrl }}
   WILDTALLY_KUBEFLOW_URL: {{ quote . }}
   {{- end }}

@@ -12,6 +12,7 @@
   "defaults" (dict
     "image" (include "wildtally.stepsImage" .)
     "secret" (include "wildtally.secretName" (list . "steps"))
+    "cpus" .Values.steps.cpus
     "tolerations" .Values.steps.tolerations
     "node_selector" .Values.steps.nodeSelector) }}
 apiVersion: v1
@@ -38,7 +39,6 @@ rules:
   - {apiGroups: [pipelines.kubeflow.org], resources: [pipelines], verbs: [create, get, list]}
   - {apiGroups: [pipelines.kubeflow.org], resources: [experiments], verbs: [create, get, list, unarchive]}
   - {apiGroups: [pipelines.kubeflow.org], resources: [jobs], verbs: [create, get, list, delete, enable, disable]}
-  - {apiGroups: [pipelines.kubeflow.org], resources: [runs], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ include "wildtally.stepsAccount" . | quote }}], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
