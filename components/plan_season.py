@@ -10,9 +10,9 @@ def plan_season(
     output_uri: str,
     season: str,
     gpus: int,
+    run_id: str,
     plan: dsl.Output[dsl.Artifact],
     gpus_each: dsl.OutputPath(str),
-    run_id: str = "",
 ) -> list[int]:
     """Fix the champion's version, and number the shards of surveys that it has not counted."""
     from pathlib import Path

@@ -5,10 +5,7 @@ from components import component
 
 @component
 def publish_season(
-    output_uri: str,
-    report: dsl.Output[dsl.HTML],
-    run_id: str = "",
-    plan: dsl.Input[dsl.Artifact] = None,
+    run_id: str, plan: dsl.Input[dsl.Artifact], output_uri: str, report: dsl.Output[dsl.HTML]
 ) -> None:
     """Write totals.csv and the trend report, and log them."""
     from pathlib import Path

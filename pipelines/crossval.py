@@ -5,7 +5,7 @@ from components.fit_fold import fit_fold
 from components.plan_folds import plan_folds
 from components.summarise_folds import summarise_folds
 from components.validate import validate
-from pipelines.placing import SECRET, Placement
+from pipelines.placing import CPUS, SECRET, Placement
 
 
 @dsl.pipeline(name="wildtally-crossval")
@@ -18,6 +18,7 @@ def crossval(
     secret: str = SECRET,
     tolerations: list = [],  # noqa: B006
     node_selector: dict = {},  # noqa: B006
+    cpus: str = CPUS,
 ) -> None:
     """Leave one site out, to see how a model does where it has never been.
 
@@ -30,8 +31,9 @@ def crossval(
         secret: The Secret with the credentials for MLflow, S3 and the search's database.
         tolerations: Of the tasks that train, as in a pod's spec.
         node_selector: Of the tasks that train.
+        cpus: The most that a task or node uses, as a whole number.
     """
-    placed = Placement(gpus, image, secret, tolerations, node_selector)
+    placed = Placement(gpus, image, secret, tolerations, node_selector, cpus)
     checked = placed(
         validate(
             study_uri=study_uri, overrides=overrides, output_uri=output_uri, pipeline="crossval"

@@ -8,7 +8,7 @@ from components.recount import recount
 from components.register import register
 from components.split import split
 from components.validate import validate
-from pipelines.placing import SECRET, Placement
+from pipelines.placing import CPUS, SECRET, Placement
 from wildtally.kubeflow.pipelines import WAIT
 
 
@@ -23,6 +23,7 @@ def refine(
     secret: str = SECRET,
     tolerations: list = [],  # noqa: B006
     node_selector: dict = {},  # noqa: B006
+    cpus: str = CPUS,
 ) -> None:
     """Take back the recount sheets, fine-tune the champion on them, and write the next sheet.
 
@@ -36,8 +37,9 @@ def refine(
         secret: The Secret with the credentials for MLflow, S3 and the search's database.
         tolerations: Of the tasks that train, as in a pod's spec.
         node_selector: Of the tasks that train.
+        cpus: The most that a task or node uses, as a whole number.
     """
-    placed = Placement(gpus, image, secret, tolerations, node_selector)
+    placed = Placement(gpus, image, secret, tolerations, node_selector, cpus)
     study = {"study_uri": study_uri, "overrides": overrides, "output_uri": output_uri}
     start_uri = placed(recount(**study, partial=partial)).output
     with dsl.If(start_uri != WAIT, name="recounts-are-in"):

@@ -15,6 +15,5 @@ def searched(placed: Placement, *, run_id: str, data: dsl.Dataset) -> dsl.Datase
     plan = placed(plan_search(run_id=run_id, data=data, gpus=placed.gpus))
     with dsl.ParallelFor(plan.outputs["Output"]) as worker:
         trials = run_trials(run_id=run_id, data=data, worker=worker)
-        placed.training(trials, gpus=plan.outputs["gpus_each"])
-        trials.set_retry(_RETRIES, policy="Always")
+        placed.training(trials, gpus=plan.outputs["gpus_each"], retries=_RETRIES)
     return placed(choose_settings(run_id=run_id, data=data)).after(trials).output

@@ -6,7 +6,7 @@ from components.gate import gate
 from components.register import register
 from components.split import split
 from components.validate import validate
-from pipelines.placing import SECRET, Placement
+from pipelines.placing import CPUS, SECRET, Placement
 from pipelines.searching import searched
 
 
@@ -20,6 +20,7 @@ def train(
     secret: str = SECRET,
     tolerations: list = [],  # noqa: B006
     node_selector: dict = {},  # noqa: B006
+    cpus: str = CPUS,
 ) -> None:
     """Train a model for a study, and promote it if it beats the champion.
 
@@ -32,8 +33,9 @@ def train(
         secret: The Secret with the credentials for MLflow, S3 and the search's database.
         tolerations: Of the tasks that train, as in a pod's spec.
         node_selector: Of the tasks that train.
+        cpus: The most that a task or node uses, as a whole number.
     """
-    placed = Placement(gpus, image, secret, tolerations, node_selector)
+    placed = Placement(gpus, image, secret, tolerations, node_selector, cpus)
     checked = placed(
         validate(study_uri=study_uri, overrides=overrides, output_uri=output_uri, pipeline="train")
     )

@@ -1,11 +1,15 @@
 """kfp.local ignores all of this, so it is asserted on the compiled pipelines."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 import yaml
 
 from wildtally.kubeflow.pipelines import compiled
+from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.steps.plan_gpus import plan_gpus
 
 PIPELINES = sorted(compiled("train").parent.glob("*.yaml"))
@@ -48,7 +52,28 @@ def test_tasks_that_train_get_gpus_shared_memory_a_place_and_retries(path):
         assert "tolerations" in str(settings["tolerations"][0]["tolerationJson"])
         assert "node_selector" in str(settings["nodeSelector"]["nodeSelectorJson"])
         assert task["retryPolicy"]["maxRetryCount"] > 0
-        assert task["retryPolicy"]["policy"] == "POLICY_ALWAYS"
+
+
+@every_pipeline
+def test_a_retry_is_not_killed_for_the_time_that_earlier_attempts_took(path):
+    retries = [task["retryPolicy"] for _, task, *_ in tasks(path) if "retryPolicy" in task]
+    assert {it["backoffMaxDuration"] for it in retries} == {f"{365 * 24 * 3600}s"}
+
+
+@every_pipeline
+def test_every_task_has_a_cpu_limit_that_kubeflows_driver_can_read(path):
+    for _, task, container, _, inputs in tasks(path):
+        name = re.search(r"'(.+cpus)'", container["resources"]["resourceCpuLimit"])[1]
+        source = task["inputs"]["parameters"][name]["componentInputParameter"]
+        assert inputs[source]["parameterType"] == "STRING"
+
+
+def test_a_step_in_a_pod_starts_no_more_threads_than_its_limit():
+    limited = "import loky; loky.cpu_count = lambda: 1; import wildtally.steps, torch"
+    code = f"{limited}; print(torch.get_num_threads())"
+    pod = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    pod |= dict.fromkeys(POD_FIELDS, "x")
+    assert subprocess.check_output([sys.executable, "-c", code], env=pod) == b"1\n"
 
 
 def test_only_tasks_that_train_hold_gpus():

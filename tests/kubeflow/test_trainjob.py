@@ -157,7 +157,10 @@ def test_nodes_are_like_the_step_with_gpus_and_only_its_way_to_s3(cluster):
     assert trainer["resourcesPerNode"]["limits"] == {"memory": "32Gi", "nvidia.com/gpu": "4"}
     assert trainer["env"] == [{"name": "NCCL_DEBUG", "value": "WARN"}, *FOR_S3]
     assert job["metadata"]["ownerReferences"][0]["uid"] == "1234"
-    assert node_of(job)["metadata"]["labels"] == {"wildtally/client": "true"}
+    assert node_of(job)["metadata"]["labels"] == {
+        "wildtally/client": "true",
+        "sidecar.istio.io/inject": "false",
+    }
     node = node_of(job)["spec"]
     assert (node["tolerations"], node["nodeSelector"]) == (TOLERATIONS, {"pool": "a100"})
     assert [volume["name"] for volume in node["volumes"]] == ["scratch", "shm"]

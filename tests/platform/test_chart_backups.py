@@ -1,10 +1,12 @@
-"""The chart's own scripts back up one real PostgreSQL, and restore it to another."""
+"""The chart's own scripts back up a real PostgreSQL and a real store, and restore them."""
 
 import os
 import runpy
 import shutil
 import subprocess
+import sys
 
+import boto3
 import psycopg
 import pytest
 import requests
@@ -14,7 +16,12 @@ from infra.services.postgresql import USER, PostgreSQL, postgresql_programs
 from infra.services.tracking import MLflow
 from tests.platform.releases import INGRESS, render, variables
 from tests.platform.test_services import ask
+from tests.platform.test_tracking import STORED, add
 from tests.services import running
+from wildtally import promote
+from wildtally.errors import WildtallyError
+from wildtally.models.bundle import Bundle
+from wildtally.tracking.registry import fetch
 
 NAMES = {f"{it.upper()}_{kind}": it for it in ("mlflow", "optuna") for kind in ("DATABASE", "USER")}
 PASSWORD = 'it\'s "new" :role \\ $(id) %s'
@@ -129,6 +136,25 @@ def test_mlflow_comes_back_from_a_backup_with_new_passwords(platform, server, tm
         assert status(Host="mlflow.test", Origin="https://mlflow.test") == 200
         assert status(Host="other.test") == status(Origin="https://other.test") == 403
         assert status(platform.passwords["steps"]) == 401
+
+
+def test_a_champion_whose_files_were_lost_is_restored(on_platform, tmp_path):
+    def mirror(way):
+        given = {**os.environ, "BUCKET": "wildtally", "BACKUPS": str(tmp_path)}
+        command = [sys.executable, CHART / "files" / "mirror_files.py", way]
+        return int(subprocess.check_output(command, env=given).split()[-1])
+
+    promote("restored", add("restored", "regression"))
+    assert mirror("backup") > 0
+    assert mirror("backup") == 0
+    bucket = boto3.resource("s3").Bucket("wildtally")
+    lost = [it.delete() for it in bucket.objects.filter(Prefix="mlflow/")]
+    with pytest.raises(WildtallyError), fetch("restored"):
+        pass
+
+    assert (mirror("backup"), mirror("restore"), mirror("restore")) == (0, len(lost), 0)
+    with fetch("restored") as (bundle, _):
+        assert bundle.digest() == Bundle.load(STORED / "regression").digest()
 
 
 def test_an_older_mlflows_database_is_upgraded_with_its_experiments(postgresql):

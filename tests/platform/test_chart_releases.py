@@ -31,6 +31,8 @@ def test_every_pod_is_admitted_under_restricted_pod_security(installed):
     installed.helm("test", "w")
     installed.kubectl("create", "job", "now", "--from=cronjob/wildtally-backup")
     eventually(lambda: installed.finish_jobs() == ["sync", "check", "backup"])
+    installed.kubectl("create", "job", "back", "--from=cronjob/wildtally-restore-files")
+    eventually(lambda: installed.finish_jobs()[3:] == ["restore-files"])
 
 
 def test_passwords_and_volumes_outlive_upgrade_rollback_and_uninstall(release):
@@ -109,12 +111,33 @@ def test_everything_can_be_external_on_multi_user_kubeflow(release):
     assert release.get("configmap")["wildtally"]["data"] == {
         "MLFLOW_TRACKING_URI": "https://ml.test",
         "WILDTALLY_MLFLOW_URL": "https://ml.test",
+        "WILDTALLY_KUBEFLOW_API": "http://ml-pipeline.kubeflow:8888",
         "WILDTALLY_STORE": "s3://ours/store",
         "AWS_DEFAULT_REGION": "us-east-1",
     }
     assert "AWS_ACCESS_KEY_ID" not in release.secrets()["wildtally"]
     assert {"create jobs", "use serviceaccounts/default-editor"} < rights(release, "wildtally-sync")
-    assert "create trainjobs" in rights(release, "default-editor")
+    token = "create serviceaccounts/token/default-editor"
+    assert {"create trainjobs", "get runs", token} < rights(release, "default-editor")
+    controller = rights(release, "ml-pipeline-scheduledworkflow", "kubeflow")
+    assert controller == {"use serviceaccounts/default-editor"}
+
+
+def test_the_models_are_backed_up_beside_an_external_database(release):
+    release.add_secret("db", {"mlflow-password": "x", "optuna-password": "y"})
+    release.install(
+        postgresql={"bundled": False, "existingSecret": "db", "external": {"host": "db.test"}}
+    )
+    pod = release.get("cronjob")["wildtally-backup"]["spec"]["jobTemplate"]["spec"]["template"][
+        "spec"
+    ]
+    assert ([it["name"] for it in pod["containers"]], pod.get("initContainers")) == (
+        ["files"],
+        None,
+    )
+    store = release.get("statefulset")["wildtally-s3"]["spec"]["template"]["spec"]
+    assert pod["volumes"][-1] in store["volumes"]
+    assert pod["securityContext"] == store["securityContext"]
 
 
 @pytest.mark.parametrize(
@@ -134,11 +157,13 @@ def test_a_faulty_secret_is_refused_before_anything_is_made(release, fault, mess
     assert list(release.secrets()) == ["own"]
 
 
-def rights(release, account):
+def rights(release, account, namespace=""):
     """Beyond those of any account, as the API server reckons them."""
 
     def of(name):
-        user = {"Impersonate-User": f"system:serviceaccount:{release.namespace}:{name}"}
+        user = {
+            "Impersonate-User": f"system:serviceaccount:{namespace or release.namespace}:{name}"
+        }
         api = client.ApiClient(release.api.configuration, *user.popitem())
         asked = {"spec": {"namespace": release.namespace}}
         review = client.AuthorizationV1Api(api).create_self_subject_rules_review(asked)

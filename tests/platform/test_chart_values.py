@@ -143,5 +143,6 @@ def test_the_hooks_schedule_users_text_as_written_and_remove_it_on_uninstall(spe
         given = server.kubeflow.parameters(recurring)
         assert (shlex.split(given["overrides"]), given["season"]) == (overrides, "2024")
         assert (given["image"], given["node_selector"]) == ("ours:1", {"a": "on"})
+        assert given["cpus"] == "4"
         assert recurring["service_account"] == "wildtally-steps"
         assert run("Job/wildtally-unschedule") == []

@@ -1,6 +1,9 @@
 """The real MLflow server, with authentication, on PostgreSQL and S3."""
 
+import os
 import re
+import subprocess
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +17,7 @@ from wildtally.errors import WildtallyError
 from wildtally.models.bundle import Bundle
 from wildtally.steps.lifecycle import link_to_run
 from wildtally.tracking.client import connect
+from wildtally.tracking.lease import ModelLease, champion_lease
 from wildtally.tracking.registration import register
 from wildtally.tracking.registry import fetch
 from wildtally.tracking.runs import Run
@@ -84,6 +88,47 @@ def test_promotions_at_once_leave_a_line_that_can_be_rolled_back(name):
         list(pool.map(lambda version: promote(name, version), versions))
     (champion,) = (it.version for it in list_models(name) if it.champion)
     assert {champion, rollback(name).version} == {1, 2}
+
+
+def test_a_laptop_that_knows_only_mlflow_waits_for_the_gate(name, monkeypatch, tmp_path):
+    version = add(name, "regression")
+    laptop = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("AWS_", "WILDTALLY_"))
+    }
+    command = [sys.executable, "-c", f"import wildtally; wildtally.promote({name!r}, {version})"]
+    with champion_lease(name) as confirm:
+        promoting = subprocess.Popen(command, env=laptop, cwd=tmp_path, stderr=subprocess.PIPE)
+        assert any(b"Waiting for another run" in line for line in promoting.stderr)
+        confirm()
+        assert not list_models(name)[0].champion
+    promoting.communicate()
+    assert (promoting.returncode, list_models(name)[0].champion) == (0, True)
+
+
+def test_the_lease_has_one_holder_at_a_time_and_leaves_no_tag(name):
+    add(name, "regression")
+    inside = []
+
+    def hold(_):
+        with ModelLease(client, name, term_s=10) as held:
+            inside.append(held)
+            held.confirm()
+            return inside.pop() is held and not inside
+
+    with connect() as client, ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(hold, range(6)))
+        assert not client.get_registered_model(name).tags
+
+
+def test_a_holder_that_falls_silent_loses_the_lease_and_learns_of_it(name):
+    add(name, "regression")
+    with connect() as client, ModelLease(client, name, term_s=3600) as silent:
+        with ModelLease(client, name, term_s=0.1):
+            pass
+        with pytest.raises(WildtallyError, match="another run took over"):
+            silent.confirm()
 
 
 def test_the_two_runs_link_to_each_other(platform, name, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""What Kubeflow's API server keeps and refuses, as its source has it. It runs nothing.
+"""What Kubeflow's API server keeps and refuses, as a real one does. It runs nothing.
 
 Methods are named as the specification's operations are.
 """
@@ -8,8 +8,8 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 import yaml
-from google.protobuf.json_format import ParseDict
-from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec, PlatformSpec
+
+from tests.standin.compiler import hook_faults, unknown_fields
 
 PARAMETER_TYPES = {
     "STRING": str,
@@ -26,6 +26,7 @@ class RefusedError(Exception):
 
 class Kubeflow:
     page_size = 2
+    version = "2.16.1"
 
     def __init__(self, namespace=""):
         """With a namespace it has many users, and the caller may use only that one."""
@@ -58,7 +59,7 @@ class Kubeflow:
         return self.stored[kind][key]
 
     def GetHealthz(self):
-        return {"multi_user": True} if self.namespace else {}
+        return {"tag_name": self.version, "multi_user": bool(self.namespace)}
 
     def ListExperiments(self, namespace="", **paging):
         self._authorise(namespace)
@@ -84,8 +85,8 @@ class Kubeflow:
         self._get("pipeline", pipelineid)
         assert uploadfile[0].endswith((".yaml", ".yml", ".json"))
         documents = list(yaml.load_all(uploadfile[1], yaml.CSafeLoader))
-        for document, message in zip(documents, (PipelineSpec, PlatformSpec), strict=True):
-            ParseDict(document, message())
+        if unknown_fields(documents) and self.version < "2.18":
+            raise RefusedError(500, "Failed to create a pipeline version")
         fields = {"name": name, "display_name": name, "description": description}
         version = self._add_unique("pipeline_version", {"pipeline_id": pipelineid, **fields})
         self.documents[version["pipeline_version_id"]] = documents
@@ -93,6 +94,9 @@ class Kubeflow:
 
     def CreateRun(self, body):
         self._check_launch(body)
+        version = body["pipeline_version_reference"]["pipeline_version_id"]
+        for fault in hook_faults(self.documents[version][0]):
+            raise RefusedError(500, f"Failed to validate workflow: {fault}")
         return self.add("run", {**body, "state": "PENDING"})
 
     def ListRuns(self, namespace="", experiment_id="", sort_by="created_at", **paging):

@@ -16,6 +16,9 @@ class Specification:
 
     def __init__(self, path):
         self._swagger = json.loads(path.read_text())
+        # A real server also names its version, which the specification leaves out.
+        health = self._swagger["definitions"]["v2beta1GetHealthzResponse"]["properties"]
+        health["tag_name"] = {"type": "string"}
         # Swagger allows unknown fields. The server would drop them, so here they are faults.
         for definition in self._swagger["definitions"].values():
             if "properties" in definition:

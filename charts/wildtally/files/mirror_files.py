@@ -28,8 +28,8 @@ def back_up(listed):
     key, changed_at = listed["Key"], int(listed["LastModified"].timestamp())
     if ".." in key.split("/"):
         raise ValueError(f"{key} would lie outside the backup: remove it from the store")
-    file = MIRROR / key
-    if file.is_file() and (file.stat().st_size, file.stat().st_mtime) == (listed["Size"], changed_at):
+    file, size = MIRROR / key, listed["Size"]
+    if file.is_file() and (file.stat().st_size, file.stat().st_mtime) == (size, changed_at):
         return False
     file.parent.mkdir(parents=True, exist_ok=True)
     s3.download_file(BUCKET, key, file)

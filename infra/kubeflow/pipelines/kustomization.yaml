@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - https://github.com/kubeflow/pipelines//manifests/kustomize/env/platform-agnostic?ref=2.18.1
+  - https://github.com/kubeflow/pipelines//manifests/kustomize/env/platform-agnostic?ref=2.17.0
 patches:
   # Kubeflow refuses a run whose service account is neither its default nor listed here.
   - target: {kind: Deployment, name: ml-pipeline}
@@ -16,3 +16,4 @@ patches:
               - name: ml-pipeline-api-server
                 env:
                   - {name: ALLOWEDSERVICEACCOUNTS, value: wildtally-steps}
+  - path: retries.yaml

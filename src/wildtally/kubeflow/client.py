@@ -1,6 +1,7 @@
 """Kubeflow Pipelines' REST API. `kfp.Client` would also read kubeconfigs, and probe on its own."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -41,7 +42,10 @@ class Api:
         self.scope = {"namespace": cluster.namespace} if cluster.namespace else {}
         if (health := self.find("healthz")) is None:
             raise WildtallyError(f"{cluster.root} has no Kubeflow API: {_NOT_KUBEFLOW}")
-        if health.get("multi_user") and not cluster.namespace:
+        named = re.match(r"v?(\d+)\.(\d+)", health.get("tag_name", ""))
+        self.version = (int(named[1]), int(named[2])) if named else (0, 0)
+        self.has_many_users = bool(health.get("multi_user"))
+        if self.has_many_users and not cluster.namespace:
             raise WildtallyError(f"{cluster.root} has many users: give yours with --namespace")
 
     def call(self, method: str, path: str, **query: str) -> Json:

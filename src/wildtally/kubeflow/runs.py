@@ -1,13 +1,11 @@
-"""Watching a run on a cluster, and telling when it is likely to end."""
+"""Watching a run on a cluster, task by task, until it ends."""
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
-from itertools import islice
+from collections.abc import Collection, Iterator
 
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.client import Api, Json, where
+from wildtally.kubeflow.client import Api, Json
 from wildtally.kubeflow.versions import documents
 from wildtally.progress import Event, emit, note
 
@@ -37,12 +35,17 @@ def follow(api: Api, pipeline: str, run_id: str) -> Json:
     raise WildtallyError(f"Kubeflow no longer has the run: see {link}")
 
 
+def failed_tasks(run: Json, pipeline: str) -> list[str]:
+    """Without the one that ends a season, which only passes on that something went wrong."""
+    tasks = _tasks(run, _task_names(pipeline) - {"check-season"})
+    return [name for name, states in tasks.items() if states["FAILED"]]
+
+
 def what_failed(run: Json, pipeline: str) -> str:
     if run["state"] != "FAILED":
         return "the run was cancelled"
-    tasks = _tasks(run, _task_names(pipeline))
-    failed = [repr(name) for name, states in tasks.items() if states["FAILED"]]
-    subject = f"the task {' and '.join(failed)}" if failed else "the run"
+    failed = failed_tasks(run, pipeline)
+    subject = f"the task {' and '.join(map(repr, failed))}" if failed else "the run"
     said = run.get("error", {}).get("message")
     return f"{subject} failed" + (f" ({said})" if said else "")
 
@@ -80,32 +83,3 @@ def _events(tasks: dict[str, Counter[str]]) -> Iterator[Event]:
             yield Event("note", f"{title}: {states['SUCCEEDED']} of {states.total()} done")
         if states["FAILED"]:
             yield Event("note", f"{title} failed")
-
-
-_RUNS_RECALLED = 20
-_LEAST_WAIT = timedelta(minutes=10)
-# A run that was lost stays "running" for ever.
-_LONGEST_WAIT = timedelta(days=1)
-
-
-def busy_until(api: Api, recurring_run_ids: Iterable[str]) -> datetime | None:
-    """When their runs should have ended, if one is under way."""
-    runs: list[Json] = []
-    for one in recurring_run_ids:
-        query = {"sort_by": "created_at desc", **where("recurring_run_id", one), **api.scope}
-        runs += islice(api.each("runs", "runs", **query), _RUNS_RECALLED)
-    return likely_end(runs, datetime.now(UTC).replace(microsecond=0))
-
-
-def likely_end(runs: Sequence[Json], now: datetime) -> datetime | None:
-    """A run is allowed as long as the longest before it, or as long again as it has had."""
-    began = [_time(run, "created_at") for run in runs if run.get("state") not in ENDED]
-    if not began:
-        return None
-    ended = [run for run in runs if run.get("state") in ENDED and "finished_at" in run]
-    usual = [max(began) + (_time(run, "finished_at") - _time(run, "created_at")) for run in ended]
-    return min(max([*usual, now + (now - max(began)), now + _LEAST_WAIT]), now + _LONGEST_WAIT)
-
-
-def _time(run: Json, field: str) -> datetime:
-    return datetime.fromisoformat(run[field])

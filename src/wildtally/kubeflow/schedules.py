@@ -19,9 +19,9 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, ValidationError
 
 from wildtally.errors import WildtallyError
+from wildtally.kubeflow.abandoned import close_abandoned_runs
 from wildtally.kubeflow.client import Api, Json, experiment_id
 from wildtally.kubeflow.cluster import Cluster, as_cluster, remote_results, run_parameters
-from wildtally.kubeflow.runs import busy_until
 from wildtally.kubeflow.versions import PipelineVersion, version_to_run
 from wildtally.progress import note
 from wildtally.storage.digests import digest_of
@@ -105,11 +105,9 @@ class Schedule:
     owner: str = ""
     """Who lists it in a file for `sync`. Blank for one made by `schedule`."""
     enabled: bool = True
-    not_before: datetime | None = None
 
     def described(self) -> Json:
-        start = max(filter(None, [datetime.now(UTC), self.not_before]))
-        times = self.cron.times_after(start, _TIMES_SHOWN if self.enabled else 0)
+        times = self.cron.times_after(datetime.now(UTC), _TIMES_SHOWN if self.enabled else 0)
         return {
             "name": self.name,
             "owner": self.owner,
@@ -157,14 +155,12 @@ def ours(api: Api) -> list[Recurring]:
 
 
 def _recurring(listed: Json, mark: ScheduleMark) -> Recurring:
-    start = listed.get("trigger", {}).get("cron_schedule", {}).get("start_time")
     schedule = Schedule(
         mark.wildtally_schedule,
         Cron.parse(mark.cron),
         listed.get("runtime_config", {}).get("parameters", {}),
         mark.owner,
         enabled=listed.get("status") == "ENABLED",
-        not_before=datetime.fromisoformat(start) if start else None,
     )
     return Recurring(listed["recurring_run_id"], listed["created_at"], mark.digest, schedule)
 
@@ -192,7 +188,7 @@ def apply(api: Api, wanted: Schedule, version: PipelineVersion) -> Json:
             delete(api, other)
     if wanted.enabled and not kept.schedule.enabled:
         api.call("POST", f"recurringruns/{kept.id}:enable")
-    kept = replace(kept, schedule=replace(wanted, not_before=kept.schedule.not_before))
+    kept = replace(kept, schedule=wanted)
     return {**kept.described(api), "change": change}
 
 
@@ -212,15 +208,11 @@ def _create_paused(
         new = [one for one in present if one.id not in known]
         return next((one for one in reversed(new) if one.digest == digest), None)
 
-    times = {"cron": wanted.cron.for_kubeflow}
-    held = [busy_until(api, known), *(one.schedule.not_before for one in before)]
-    if start := max((time for time in held if time and time > datetime.now(UTC)), default=None):
-        note(f"{wanted.name}: a run is under way, so none will begin before {start:%F %H:%M} UTC")
-        times["start_time"] = start.isoformat()
     mark = ScheduleMark(
         wildtally_schedule=wanted.name, owner=wanted.owner, cron=wanted.cron.text, digest=digest
     )
-    more = {"trigger": {"cron_schedule": times}, "description": mark.model_dump_json()}
+    trigger = {"cron_schedule": {"cron": wanted.cron.for_kubeflow}}
+    more = {"trigger": trigger, "description": mark.model_dump_json()}
     api.create(
         "recurringruns",
         lambda: {"id": made.id} if (made := newest(_namesakes(api, wanted))) else None,
@@ -266,7 +258,7 @@ def schedule(
     if dry_run or not where:
         parameters = run_parameters(str(packed.source), overrides, output_uri, **more)
         return {**Schedule(name, when, parameters).described(), "change": "not applied"}
-    api = Api(where)
+    close_abandoned_runs(api := Api(where))
     version = version_to_run(api, "season")
     parameters = run_parameters(*packed.send(), output_uri, **more)
     if isinstance(packed.source, Path):
@@ -276,13 +268,13 @@ def schedule(
 
 def list_schedules(*, cluster: str | Cluster) -> list[Json]:
     """Those made by `schedule`, and those of any chart, which have an "owner"."""
-    api = Api(as_cluster(cluster))
+    close_abandoned_runs(api := Api(as_cluster(cluster)))
     return [one.described(api) for one in ours(api)]
 
 
 def unschedule(name: str, *, cluster: str | Cluster) -> Json:
     """Remove a schedule. A run that is under way goes on."""
-    api = Api(as_cluster(cluster))
+    close_abandoned_runs(api := Api(as_cluster(cluster)))
     everyones = ours(api)
     named = [one for one in everyones if one.schedule.name == name]
     if not named:

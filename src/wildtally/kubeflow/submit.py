@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from wildtally.errors import StoreError, WildtallyError
+from wildtally.kubeflow.abandoned import close_abandoned_runs
 from wildtally.kubeflow.client import Api, Json, KubeflowError, experiment_id
 from wildtally.kubeflow.cluster import Cluster, as_cluster, remote_results, run_parameters
 from wildtally.kubeflow.pipelines import REFINEMENT, read_results
-from wildtally.kubeflow.runs import follow, what_failed
+from wildtally.kubeflow.runs import failed_tasks, follow, what_failed
 from wildtally.kubeflow.upload import Packed
 from wildtally.kubeflow.versions import version_to_run
 from wildtally.progress import Event, emit
@@ -73,7 +74,7 @@ def submit(
     """
     cluster, output_uri = as_cluster(cluster), remote_results(out)
     packed = Packed.check(pipeline, study, overrides)
-    api = Api(cluster)
+    close_abandoned_runs(api := Api(cluster))
     experiment, version = experiment_id(api), version_to_run(api, pipeline)
     more |= {"gpus": cluster.gpus, "image": cluster.image}
     request = version.request(run_parameters(*packed.send(), output_uri, **more))
@@ -86,12 +87,14 @@ def submit(
 
     emit(Event("step", f"Submitted: {link}"))
     run = follow(api, pipeline, run["run_id"])
+    close_abandoned_runs(api)
     if run["state"] == "SUCCEEDED":
         return {**results.read(), **started, "state": run["state"]}
     failure = what_failed(run, pipeline)
-    # Kubeflow calls a run failed if any task was, even where the totals were published.
+    # A season with any problem ends as failed, even where the totals were published.
     if pipeline == "season" and run["state"] == "FAILED" and (published := results.read()):
-        problems = [*published["problems"], f"{failure}: see {link}"]
+        more_problems = [f"{failure}: see {link}"] if failed_tasks(run, pipeline) else []
+        problems = [*published["problems"], *more_problems]
         return {**published, "problems": problems, **started, "state": run["state"]}
     cause = ": ".join(filter(None, [failure, step_error(run["run_id"])]))
     raise WildtallyError(f"{cause}\nIts log is at {link}")

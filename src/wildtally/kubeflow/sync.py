@@ -1,10 +1,17 @@
 """Making Kubeflow agree with a file of the pipelines' defaults and an owner's schedules."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.client import Api, Json
@@ -31,6 +38,7 @@ class _Section(Settings):
 class _Defaults(_Section):
     image: str | None = None
     secret: str | None = None
+    cpus: Annotated[PositiveInt, PlainSerializer(str)] | None = None
     tolerations: list[dict[str, str | int]] | None = None
     node_selector: dict[str, str] | None = None
 

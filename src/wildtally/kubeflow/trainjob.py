@@ -25,6 +25,8 @@ KEY_VARIABLE = "AWS_ACCESS_KEY_ID"
 # Trainer installs this runtime, in which both the Job and its container are called "node".
 _RUNTIME, _NODE = "torch-distributed", "node"
 _STEP_CONTAINER = "main"
+# In a profile's namespace, Istio's sidecar would stand between the nodes.
+_LABELS = {CLIENT_LABEL: "true", "sidecar.istio.io/inject": "false"}
 # Nodes reach S3 and each other, so they get nothing that opens MLflow or a database.
 _KEYS = (KEY_VARIABLE, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _SETTINGS = (STORE_VARIABLE, "AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION", "AWS_REGION")
@@ -51,7 +53,7 @@ def train_job_manifest(
     resources = step.get("resources", {})
     gpus = {GPU_RESOURCE: str(devices if on_gpus else 0)}
     account = {} if has_keys else _chosen(pod["spec"], "serviceAccountName")
-    template = {"metadata": {"labels": {CLIENT_LABEL: "true"}}, "spec": _node(pod, step) | account}
+    template = {"metadata": {"labels": _LABELS}, "spec": _node(pod, step) | account}
     node = {"name": _NODE, "template": {"spec": {"template": template}}}
     owner = {"apiVersion": "v1", "kind": "Pod", **_chosen(pod["metadata"], "name", "uid")}
     return {

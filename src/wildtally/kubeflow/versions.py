@@ -20,6 +20,8 @@ from wildtally.progress import note
 from wildtally.storage.digests import digest_of
 
 PIPELINES = ("train", "crossval", "refine", "season")
+# An earlier server refuses the field, and leaves the choice to the installation's Argo.
+_KNOWS_RETRY_POLICY = (2, 18)
 
 
 class VersionRecord(BaseModel):
@@ -61,6 +63,8 @@ def register(
     for name, parameter in parts[0]["root"]["inputDefinitions"]["parameters"].items():
         if name in defaults:
             parameter["defaultValue"] = defaults[name]
+    if api.version >= _KNOWS_RETRY_POLICY:
+        _retry_whatever_the_cause(parts[0])
     # As JSON, because Go's YAML takes some of Python's plain words, such as y and 1e3, for values.
     text = "\n---\n".join(json.dumps(part, indent=1, ensure_ascii=False) for part in parts)
     digest = digest_of(text, __version__, owner, service_account)[:12]
@@ -97,6 +101,13 @@ def version_to_run(api: Api, pipeline: str) -> PipelineVersion:
     if (theirs := owned[-1].record.wildtally) != __version__:
         note(f"The cluster runs wildtally {theirs}, and this is {__version__}")
     return owned[-1]
+
+
+def _retry_whatever_the_cause(specification: Json) -> None:
+    for component in [specification["root"], *specification["components"].values()]:
+        for task in component.get("dag", {}).get("tasks", {}).values():
+            if "retryPolicy" in task:
+                task["retryPolicy"]["policy"] = "POLICY_ALWAYS"
 
 
 def _name(pipeline: str) -> str:

@@ -11,7 +11,14 @@ from wildtally.errors import WildtallyError
 from wildtally.progress import concerning, note
 from wildtally.reports.crossval import Fold, assess_folds
 from wildtally.reports.page import Report, counted
-from wildtally.steps.lifecycle import conclude, failing, output_folder, retried_step_of, step_of
+from wildtally.steps.lifecycle import (
+    conclude,
+    failing,
+    for_kubeflow,
+    output_folder,
+    retried_step_of,
+    step_of,
+)
 from wildtally.storage.files import read_json, write_json
 from wildtally.storage.threads import share_cores
 from wildtally.study.loading import study_of
@@ -62,7 +69,7 @@ def summarise_folds(
             sections=judged.sections,
         )
         conclude(run, output_folder("crossval", name, output_uri), report, judged.metrics, page)
-    return dict(judged.metrics["test"])
+    return for_kubeflow(judged.metrics["test"])
 
 
 def _folds(dataset: Dataset) -> list[Fold]:

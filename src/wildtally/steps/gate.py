@@ -9,7 +9,7 @@ from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note
 from wildtally.reports.assessment import Assessment
 from wildtally.reports.training import training_report
-from wildtally.steps.lifecycle import conclude, output_of, step_of
+from wildtally.steps.lifecycle import conclude, for_kubeflow, output_of, step_of
 from wildtally.steps.search import SEARCH_FINDINGS
 from wildtally.storage.files import whole, write_text
 from wildtally.storage.paths import AnyPath
@@ -51,7 +51,7 @@ def gate(
             copy_model(bundle, folder)
         outcome = {"model_uri": uri, "promoted": verdict.promoted, "reason": verdict.reason}
         conclude(run, folder, report, {**outcome, **judged.metrics}, page)
-    return dict(judged.metrics["test"])
+    return for_kubeflow(judged.metrics["test"])
 
 
 def copy_model(bundle: Bundle, results: AnyPath) -> None:

@@ -1,5 +1,6 @@
 """What every step does around its work: open its run, publish its results, fail in the open."""
 
+import math
 import os
 import signal
 from collections.abc import Iterator, Mapping
@@ -94,14 +95,19 @@ def retried_step_of(run_id: str, title: str, *, task: str) -> Iterator[Run]:
             raise SystemExit(1) from None
 
 
-def require_shared_services() -> None:
-    """A pod's own disk, where a laptop would keep all this, is gone when its step ends."""
-    unset = [name for name in (TRACKING_URI, STORE_VARIABLE) if not os.environ.get(name)]
-    if unset and in_pod():
+def begin_pipeline() -> None:
+    """On a cluster, check that the chart is there, and close what earlier runs left open."""
+    if not in_pod():
+        return
+    # A pod's own disk, where a laptop would keep all this, is gone when its step ends.
+    if unset := [name for name in (TRACKING_URI, STORE_VARIABLE) if not os.environ.get(name)]:
         raise WildtallyError(
             f"the ConfigMap `wildtally` of this namespace does not give {' or '.join(unset)}: "
             "install the wildtally chart in the namespace where the pipelines run"
         )
+    from wildtally.kubeflow.abandoned import close_from_pod
+
+    close_from_pod()
 
 
 def require_shared_database() -> None:
@@ -171,3 +177,8 @@ def conclude(
         for name, figure in report.figures().items():
             (draft / "figures" / name).write_bytes(figure.image)
     run.end("FINISHED")
+
+
+def for_kubeflow(figures: Mapping[str, float | None]) -> dict[str, float]:
+    """Kubeflow's launcher fails a step that reports NaN or null, such as R² of equal counts."""
+    return {name: it for name, it in figures.items() if it is not None and math.isfinite(it)}

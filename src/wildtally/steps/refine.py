@@ -14,9 +14,9 @@ from wildtally.recounts.comparison import comparison_section
 from wildtally.recounts.refine import advance, describe
 from wildtally.reports.assessment import Assessment
 from wildtally.steps.lifecycle import (
+    begin_pipeline,
     output_folder,
     require_lasting,
-    require_shared_services,
     step,
     step_of,
 )
@@ -32,7 +32,7 @@ def recount(
 ) -> str:
     """Take back sheets and write the next. Returns WAIT, or the champion's URI if any."""
     with step("Next sheet" if trained else "Recounts"), ExitStack() as stack:
-        require_shared_services()
+        begin_pipeline()
         study = load_study(study_uri, shlex.split(overrides))
         folder = output_folder("refine", study.name, output_uri)
         require_lasting(recounts_folder(study), "`refinement.folder`", "give an s3:// folder")

@@ -12,10 +12,10 @@ from wildtally.seasons.archive import list_surveys
 from wildtally.seasons.plan import Retraining, SeasonPlan
 from wildtally.seasons.store import SeasonStore
 from wildtally.steps.lifecycle import (
+    begin_pipeline,
     failing,
     output_folder,
     publishing,
-    require_shared_services,
     step,
     step_of,
 )
@@ -33,7 +33,7 @@ TRAINING = "training"
 def open_season(study_uri: str, overrides: str, output_uri: str, season: str) -> str:
     """Returns the id of the run."""
     with step("Find the surveys"):
-        require_shared_services()
+        begin_pipeline()
         study = load_study(study_uri, shlex.split(overrides))
         store = SeasonStore(_results(study.name, output_uri))
         with failing(Run.start(study.name, pipeline="season")) as run:
@@ -115,7 +115,19 @@ def publish_season(run_id: str, planned: Path, output_uri: str, page: Path) -> N
                     site = figures.setdefault(name, {}).setdefault(named(row["site"]), {})
                     site[row["season"]] = row[name]
         run.log_metrics({**figures, "problems": len(series.problems)})
+        run.tag(problem=next(iter(series.problems), ""))
         run.end("FINISHED")
+
+
+def check_season(run_id: str) -> None:
+    with step("Check the run"):
+        tags = runs.own_tags(run := Run(run_id))
+        if not runs.has_finished(run):
+            run.end("FAILED")
+            raise WildtallyError(tags.get("error", "nothing was published: a step was killed"))
+        if problem := tags.get("problem"):
+            note("The totals are published, and their report says what needs attention")
+            raise WildtallyError(problem)
 
 
 def _results(study_name: str, output_uri: str) -> AnyPath:

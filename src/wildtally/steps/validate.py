@@ -10,11 +10,11 @@ from wildtally.progress import note
 from wildtally.reports.page import counted
 from wildtally.reports.validation import abridged, validation_report
 from wildtally.steps.lifecycle import (
+    begin_pipeline,
     failing,
     output_folder,
     publishing,
     require_shared_database,
-    require_shared_services,
     step,
 )
 from wildtally.storage.digests import digest_of
@@ -27,7 +27,7 @@ from wildtally.versions import VERSIONS
 def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dataset: Path) -> str:
     """Returns the id of the run."""
     with step("Validate"):
-        require_shared_services()
+        begin_pipeline()
         study = load_study(study_uri, shlex.split(overrides))
         folder = output_folder(pipeline, study.name, output_uri)
         page = str((folder or Path()) / VALIDATION_REPORT)

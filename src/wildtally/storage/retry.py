@@ -65,6 +65,18 @@ def patient() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def impatient() -> Iterator[None]:
+    """For work that can as well be done next time."""
+    before = os.environ.pop(PATIENCE_VARIABLE, None)
+    try:
+        with defaulting(PATIENCE_VARIABLE, str(_FIRST_PATIENCE_S)):
+            yield
+    finally:
+        if before is not None:
+            os.environ[PATIENCE_VARIABLE] = before
+
+
+@contextmanager
 def defaulting(variable: str, value: str) -> Iterator[None]:
     """Set it for a while, unless the user has."""
     ours = variable not in os.environ

@@ -22,9 +22,12 @@ _thread = threading.local()
 
 
 def thread_budget() -> int:
-    """The cores that this process may use. Steps that run side by side are each given a share."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(os.environ.get(THREADS_VARIABLE) or available or 1)
+    """The cores that this process may use, within its container's limit and its step's share."""
+    if stated := os.environ.get(THREADS_VARIABLE):
+        return int(stated)
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def share_cores(width: int) -> None:

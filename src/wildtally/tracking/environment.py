@@ -1,6 +1,6 @@
-"""The environment's names for MLflow's address and credentials, and for the two UIs."""
+"""The environment's names for MLflow's address and credentials, and for Kubeflow and the UIs."""
 
 TRACKING_URI = "MLFLOW_TRACKING_URI"
 CREDENTIALS = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
 MLFLOW_UI, KUBEFLOW_UI = "WILDTALLY_MLFLOW_URL", "WILDTALLY_KUBEFLOW_URL"
-KUBEFLOW_RUN = "WILDTALLY_KUBEFLOW_RUN"
+KUBEFLOW_API, KUBEFLOW_RUN = "WILDTALLY_KUBEFLOW_API", "WILDTALLY_KUBEFLOW_RUN"

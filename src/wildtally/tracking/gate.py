@@ -6,8 +6,8 @@ from wildtally.datasets.dataset import Sample
 from wildtally.errors import ImageError
 from wildtally.evaluation.gate import Verdict, against_champion, against_median
 from wildtally.models.bundle import Bundle, Provenance
-from wildtally.storage.leases import shared_lease
 from wildtally.tasks.base import Task
+from wildtally.tracking.lease import champion_lease
 from wildtally.tracking.registry import (
     fetch,
     list_models,
@@ -22,7 +22,7 @@ _BY_HAND = "Use `wildtally models promote` if it should be the champion."
 def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
     """Decide, record why, and move the alias, all under one lease."""
     name = task.study.name
-    with shared_lease("champion", name) as confirm:
+    with champion_lease(name) as confirm:
         champion = next((known for known in list_models(name) if known.champion), None)
         if champion and champion.version == version:
             return Verdict(False, "It is the champion already.")

@@ -16,8 +16,8 @@ from mlflow.exceptions import MlflowException
 
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import CARD, Bundle
-from wildtally.storage.leases import shared_lease
 from wildtally.tracking.client import connect, is_missing, retry_mlflow
+from wildtally.tracking.lease import champion_lease
 
 CHAMPION = "champion"
 DIGEST_TAG, FIT_TAG, _REASON, _ROLLED_BACK, _REPLACED = (
@@ -58,13 +58,15 @@ def list_models(name: str | None = None) -> list[Version]:
 
 def promote(name: str, version: int) -> Version:
     """Make a version the champion, whatever the gate said of it."""
-    with shared_lease("champion", name) as confirm:
+    list_models(name)  # An unknown name is answered here, since the lease is on the model.
+    with champion_lease(name) as confirm:
         return set_champion(name, version, reason="Promoted by hand.", confirm=confirm)
 
 
 def rollback(name: str) -> Version:
     """Give the alias back to the version that held it before. Returns that version."""
-    with shared_lease("champion", name) as confirm, connect() as client:
+    list_models(name)
+    with champion_lease(name) as confirm, connect() as client:
         if not (current := _champion(client, name)):
             raise WildtallyError(_unknown(client, name))
         if not (earlier := json.loads(current.tags.get(_REPLACED, "[]"))):

@@ -24,13 +24,16 @@ from wildtally.tracking.client import REQUEST_TAG, connect, is_local, made_by, o
 from wildtally.tracking.environment import KUBEFLOW_RUN, KUBEFLOW_UI, MLFLOW_UI
 from wildtally.versions import VERSIONS
 
+_ERROR, _FAILED_TASK, _FINAL = (f"wildtally.{name}" for name in ("error", "failed_task", "final"))
+_KUBEFLOW_RUN, _PARENT = "wildtally.kubeflow_run", "mlflow.parentRunId"
+
 
 def kubeflow_tags() -> dict[str, str]:
     """For the MLflow run that this step opens. MLflow shows the note on the run's page."""
     if not (run_id := os.environ.get(KUBEFLOW_RUN)):
         return {}
     link = _link(f"Kubeflow run {run_id}", KUBEFLOW_UI, f"runs/details/{run_id}")
-    return {"wildtally.kubeflow_run": run_id, "mlflow.note.content": link}
+    return {_KUBEFLOW_RUN: run_id, "mlflow.note.content": link}
 
 
 def mlflow_link(run_id: str) -> str:
@@ -44,9 +47,27 @@ def mlflow_link(run_id: str) -> str:
 def errors_of(kubeflow_run: str) -> list[str]:
     """What the failed steps of a Kubeflow run said, the latest MLflow run's first."""
     with connect() as client:
-        experiments = [one.experiment_id for one in client.search_experiments()]
-        runs = client.search_runs(experiments, f"tags.`wildtally.kubeflow_run` = '{kubeflow_run}'")
-    return [error for run in runs if (error := run.data.tags.get("wildtally.error"))]
+        runs = _search_everywhere(client, f"tags.`{_KUBEFLOW_RUN}` = '{kubeflow_run}'")
+    return [error for run in runs if (error := run.data.tags.get(_ERROR))]
+
+
+def close_ended(has_ended: Callable[[str], bool]) -> None:
+    """Mark as killed the open runs, and their children, whose Kubeflow run `has_ended`."""
+    with connect() as client:
+        running = _search_everywhere(client, "attributes.status = 'RUNNING'")
+        for run in running:
+            if not ((owner := run.data.tags.get(_KUBEFLOW_RUN)) and has_ended(owner)):
+                continue
+            # A later Kubeflow run may have taken it up since the search.
+            if client.get_run(run.info.run_id).data.tags[_KUBEFLOW_RUN] == owner:
+                children = [it for it in running if it.data.tags.get(_PARENT) == run.info.run_id]
+                for stored in [*children, run]:
+                    Run(stored.info.run_id).end("KILLED")
+
+
+def _search_everywhere(client: MlflowClient, condition: str) -> list[StoredRun]:
+    experiments = [one.experiment_id for one in client.search_experiments()]
+    return list(client.search_runs(experiments, condition))
 
 
 def _link(text: str, variable: str, page: str) -> str:
@@ -72,7 +93,7 @@ class Run:
     def start_child(self, name: str) -> Self:
         with connect() as client:
             experiment_id = client.get_run(self.id).info.experiment_id
-            tags = {"mlflow.parentRunId": self.id, "mlflow.runName": name}
+            tags = {_PARENT: self.id, "mlflow.runName": name}
             return self._open(client, experiment_id, tags)
 
     @classmethod
@@ -148,9 +169,6 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield name, value
 
 
-_ERROR, _FAILED_TASK, _FINAL = (f"wildtally.{name}" for name in ("error", "failed_task", "final"))
-
-
 def resume_or_start(experiment: str, *, pipeline: str, identity: str) -> Run:
     """`identity` is a digest of all that the run's parameters depend on, as they cannot change."""
     with connect() as client, shared_lease("resume", experiment):
@@ -169,7 +187,7 @@ def resume_or_start(experiment: str, *, pipeline: str, identity: str) -> Run:
 def resume_or_start_child(parent: Run, name: str) -> Run:
     with connect() as client:
         experiment_id = client.get_run(parent.id).info.experiment_id
-        query = f"tags.`mlflow.parentRunId` = '{parent.id}'"
+        query = f"tags.`{_PARENT}` = '{parent.id}'"
         for child in client.search_runs([experiment_id], query, max_results=50_000):
             if child.info.run_name == name:
                 return _reopen(client, child)

@@ -93,6 +93,12 @@ def test_a_failed_season_gives_totals_only_if_it_published_them(server, study, s
         season(study, out=s3 / "out", cluster=cluster)
 
 
+def test_a_seasons_own_check_adds_no_problem(server, study, s3):
+    server.kubeflow.states = ending("FAILED", nodes(check_season="FAILED"), s3 / "out")
+    result = season(study, out=s3 / "out", cluster=Cluster(server.url, follow=True))
+    assert (result["state"], result["problems"]) == ("FAILED", METRICS["problems"])
+
+
 def test_ctrl_c_leaves_the_run_going_and_says_so(wildtally, server, study, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -1,6 +1,6 @@
 import itertools
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import pytest
 
@@ -44,23 +44,6 @@ def test_a_crash_at_any_request_is_mended_by_applying_again(server, study):
         assert on(server) == [("0 0 3 * * 0", "ENABLED")]
     assert requests > 6
     assert server.kubeflow.most_enabled == {"season seals": 1}
-
-
-@pytest.mark.parametrize(("state", "hours"), [("RUNNING", 4), ("SUCCEEDED", 0)])
-def test_a_replacement_waits_for_a_run_that_is_under_way(server, study, state, hours):
-    schedule(study, cron="@hourly", cluster=server.url)
-    [key], now = server.kubeflow.stored["recurring_run"], datetime.now(UTC)
-    ago = [(now - timedelta(hours=n)).isoformat() for n in range(10)]
-    for run in [
-        {"state": "SUCCEEDED", "created_at": ago[9], "finished_at": ago[4]},
-        {"state": state, "created_at": ago[1]},
-    ]:
-        server.kubeflow.add("run", {"recurring_run_id": key, **run})
-    for cron in ("* * * * *", "*/2 * * * *"):
-        first = datetime.fromisoformat(schedule(study, cron=cron, cluster=server.url)["next"][0])
-        assert timedelta(hours=hours) < first - now < timedelta(hours=hours, minutes=15)
-        [recurring] = server.kubeflow.all("recurring_run")
-        assert ("start_time" in recurring["trigger"]["cron_schedule"]) == bool(hours)
 
 
 def test_a_replacement_that_is_refused_leaves_the_old_schedule_on(server, study):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.standin.compiler import graphs
 from tests.standin.serving import befalling
 from wildtally import Cluster, list_schedules, sync
 from wildtally.errors import WildtallyError
@@ -114,3 +115,16 @@ def test_a_faulty_file_is_refused_before_any_call(server, chart, schedule, cause
     with pytest.raises(WildtallyError, match=cause):
         sync(chart({"name": "a"}, schedule), cluster=server.url)
     assert not server.operations
+
+
+@pytest.mark.parametrize(
+    ("version", "policy"), [("2.16.1", None), ("", None), ("2.18.0", "POLICY_ALWAYS")]
+)
+def test_a_retry_policy_is_sent_only_to_a_server_that_knows_of_it(server, chart, version, policy):
+    server.kubeflow.version = version
+    sync(chart(), cluster=server.url)
+    sent = [parts[0] for parts in server.kubeflow.documents.values()]
+    tasks = [task for pipeline in sent for graph in graphs(pipeline) for task in graph.values()]
+    assert {task["retryPolicy"].get("policy") for task in tasks if "retryPolicy" in task} == {
+        policy
+    }

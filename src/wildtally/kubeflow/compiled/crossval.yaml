@@ -2,6 +2,7 @@
 # Name: wildtally-crossval
 # Description: Leave one site out, to see how a model does where it has never been.
 # Inputs:
+#    cpus: str [Default: '4']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
@@ -54,8 +55,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               index:
                 componentInputParameter: pipelinechannel--plan-folds-Output-loop-item
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               pipelinechannel--plan-folds-gpus_each:
@@ -65,9 +71,8 @@ components:
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 3
-            policy: POLICY_ALWAYS
           taskInfo:
             name: fit-fold
     inputDefinitions:
@@ -77,6 +82,8 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -206,6 +213,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-plan-folds:
@@ -237,6 +245,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-summarise-folds:
@@ -270,6 +279,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-validate:
@@ -303,6 +313,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
 pipelineInfo:
@@ -324,6 +335,8 @@ root:
                 outputArtifactKey: dataset
                 producerTask: validate
           parameters:
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--node_selector:
@@ -366,8 +379,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             gpus:
               componentInputParameter: gpus
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -397,8 +415,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -416,6 +439,9 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
             overrides:
@@ -423,6 +449,8 @@ root:
             pipeline:
               runtimeValue:
                 constant: crossval
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             study_uri:
@@ -431,6 +459,11 @@ root:
           name: validate
   inputDefinitions:
     parameters:
+      cpus:
+        defaultValue: '4'
+        description: The most that a task or node uses, as a whole number.
+        isOptional: true
+        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -491,6 +524,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -551,6 +586,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -600,6 +637,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -649,6 +688,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION

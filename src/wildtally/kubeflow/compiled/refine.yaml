@@ -2,6 +2,7 @@
 # Name: wildtally-refine
 # Description: Take back the recount sheets, fine-tune the champion on them, and write the next sheet.
 # Inputs:
+#    cpus: str [Default: '4']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
@@ -69,6 +70,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run_id:
@@ -101,8 +107,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run_id:
@@ -132,8 +143,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               gpus:
                 componentInputParameter: pipelinechannel--gpus
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               pipelinechannel--plan-gpus-Output:
@@ -149,9 +165,8 @@ components:
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 3
-            policy: POLICY_ALWAYS
           taskInfo:
             name: fit
         gate:
@@ -182,8 +197,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run_id:
@@ -212,8 +232,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               gpus:
                 componentInputParameter: pipelinechannel--gpus
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
           taskInfo:
@@ -229,10 +254,15 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
               overrides:
                 componentInputParameter: pipelinechannel--overrides
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               study_uri:
@@ -265,6 +295,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run_id:
@@ -289,6 +324,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run_id:
@@ -306,6 +346,9 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
               overrides:
@@ -313,6 +356,8 @@ components:
               pipeline:
                 runtimeValue:
                   constant: refine
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               study_uri:
@@ -321,6 +366,8 @@ components:
             name: validate
     inputDefinitions:
       parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
         pipelinechannel--gpus:
           parameterType: NUMBER_INTEGER
         pipelinechannel--image:
@@ -573,6 +620,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-evaluate:
@@ -604,6 +652,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-fit:
@@ -639,6 +688,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-gate:
@@ -673,6 +723,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-gpus:
@@ -703,6 +754,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-recount:
@@ -736,6 +788,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-recount-2:
@@ -769,6 +822,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-register:
@@ -799,6 +853,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-split:
@@ -828,6 +883,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-validate:
@@ -861,6 +917,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
 pipelineInfo:
@@ -877,6 +934,8 @@ root:
         - recount
         inputs:
           parameters:
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--gpus:
               componentInputParameter: gpus
             pipelinechannel--image:
@@ -911,12 +970,17 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
             overrides:
               componentInputParameter: overrides
             partial:
               componentInputParameter: partial
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             study_uri:
@@ -925,6 +989,11 @@ root:
           name: recount
   inputDefinitions:
     parameters:
+      cpus:
+        defaultValue: '4'
+        description: The most that a task or node uses, as a whole number.
+        isOptional: true
+        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -990,6 +1059,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1039,6 +1110,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1088,6 +1161,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1148,6 +1223,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1197,6 +1274,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1246,6 +1325,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1295,6 +1376,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1344,6 +1427,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1393,6 +1478,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1442,6 +1529,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION

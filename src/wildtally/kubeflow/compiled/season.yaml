@@ -2,6 +2,7 @@
 # Name: wildtally-season
 # Description: Retrain if labels are new, count what the champion has not counted, and publish the totals.
 # Inputs:
+#    cpus: str [Default: '4']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
@@ -12,6 +13,12 @@
 #    study_uri: str
 #    tolerations: list [Default: []]
 components:
+  comp-check-season:
+    executorLabel: exec-check-season
+    inputDefinitions:
+      parameters:
+        run_id:
+          parameterType: STRING
   comp-choose-settings:
     executorLabel: exec-choose-settings
     inputDefinitions:
@@ -33,11 +40,14 @@ components:
     dag:
       tasks:
         wildtally-train:
-          cachingOptions: {}
+          cachingOptions:
+            enableCache: true
           componentRef:
             name: comp-wildtally-train
           inputs:
             parameters:
+              cpus:
+                componentInputParameter: pipelinechannel--cpus
               gpus:
                 componentInputParameter: pipelinechannel--gpus
               image:
@@ -58,6 +68,8 @@ components:
             name: wildtally-train
     inputDefinitions:
       parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
         pipelinechannel--find-labels-Output:
           parameterType: STRING
         pipelinechannel--gpus:
@@ -74,6 +86,103 @@ components:
           parameterType: STRING
         pipelinechannel--tolerations:
           parameterType: LIST
+  comp-count-archive:
+    dag:
+      tasks:
+        count-then-publish:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-count-then-publish
+          dependentTasks:
+          - plan-season
+          inputs:
+            artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan-season
+            parameters:
+              cpus:
+                componentInputParameter: cpus
+              gpus:
+                componentInputParameter: gpus
+              gpus_each:
+                taskOutputParameter:
+                  outputParameterKey: gpus_each
+                  producerTask: plan-season
+              image:
+                componentInputParameter: image
+              node_selector:
+                componentInputParameter: node_selector
+              output_uri:
+                componentInputParameter: output_uri
+              run_id:
+                componentInputParameter: run_id
+              secret:
+                componentInputParameter: secret
+              shards:
+                taskOutputParameter:
+                  outputParameterKey: Output
+                  producerTask: plan-season
+              tolerations:
+                componentInputParameter: tolerations
+          taskInfo:
+            name: count-then-publish
+        plan-season:
+          cachingOptions: {}
+          componentRef:
+            name: comp-plan-season
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              gpus:
+                componentInputParameter: gpus
+              output_uri:
+                componentInputParameter: output_uri
+              overrides:
+                componentInputParameter: overrides
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              run_id:
+                componentInputParameter: run_id
+              season:
+                componentInputParameter: season
+              study_uri:
+                componentInputParameter: study_uri
+          taskInfo:
+            name: plan-season
+    inputDefinitions:
+      parameters:
+        cpus:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        image:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        output_uri:
+          parameterType: STRING
+        overrides:
+          parameterType: STRING
+        run_id:
+          parameterType: STRING
+        season:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        study_uri:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
   comp-count-shard:
     executorLabel: exec-count-shard
     inputDefinitions:
@@ -87,6 +196,153 @@ components:
           parameterType: STRING
         shard:
           parameterType: NUMBER_INTEGER
+  comp-count-shards:
+    dag:
+      tasks:
+        for-loop-1:
+          componentRef:
+            name: comp-for-loop-1-2
+          inputs:
+            artifacts:
+              pipelinechannel--plan:
+                componentInputArtifact: plan
+            parameters:
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
+              pipelinechannel--gpus_each:
+                componentInputParameter: gpus_each
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--node_selector:
+                componentInputParameter: node_selector
+              pipelinechannel--output_uri:
+                componentInputParameter: output_uri
+              pipelinechannel--secret:
+                componentInputParameter: secret
+              pipelinechannel--shards:
+                componentInputParameter: shards
+              pipelinechannel--tolerations:
+                componentInputParameter: tolerations
+          parameterIterator:
+            itemInput: pipelinechannel--shards-loop-item
+            items:
+              inputParameter: pipelinechannel--shards
+          taskInfo:
+            name: for-loop-1
+    inputDefinitions:
+      artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        cpus:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        gpus_each:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        output_uri:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        shards:
+          parameterType: LIST
+        tolerations:
+          parameterType: LIST
+  comp-count-then-publish:
+    dag:
+      tasks:
+        count-shards:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-count-shards
+          inputs:
+            artifacts:
+              plan:
+                componentInputArtifact: plan
+            parameters:
+              cpus:
+                componentInputParameter: cpus
+              gpus:
+                componentInputParameter: gpus
+              gpus_each:
+                componentInputParameter: gpus_each
+              image:
+                componentInputParameter: image
+              node_selector:
+                componentInputParameter: node_selector
+              output_uri:
+                componentInputParameter: output_uri
+              secret:
+                componentInputParameter: secret
+              shards:
+                componentInputParameter: shards
+              tolerations:
+                componentInputParameter: tolerations
+          taskInfo:
+            name: count-shards
+        publish-season:
+          cachingOptions: {}
+          componentRef:
+            name: comp-publish-season
+          dependentTasks:
+          - count-shards
+          inputs:
+            artifacts:
+              plan:
+                componentInputArtifact: plan
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              output_uri:
+                componentInputParameter: output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              run_id:
+                componentInputParameter: run_id
+          taskInfo:
+            name: publish-season
+          triggerPolicy:
+            strategy: ALL_UPSTREAM_TASKS_COMPLETED
+    inputDefinitions:
+      artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        cpus:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        gpus_each:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        output_uri:
+          parameterType: STRING
+        run_id:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        shards:
+          parameterType: LIST
+        tolerations:
+          parameterType: LIST
   comp-evaluate:
     executorLabel: exec-evaluate
     inputDefinitions:
@@ -154,63 +410,6 @@ components:
   comp-for-loop-1:
     dag:
       tasks:
-        count-shard:
-          cachingOptions: {}
-          componentRef:
-            name: comp-count-shard
-          inputs:
-            artifacts:
-              plan:
-                componentInputArtifact: pipelinechannel--plan-season-plan
-            parameters:
-              accelerator_count:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--plan-season-gpus_each'']}}'
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              output_uri:
-                componentInputParameter: pipelinechannel--output_uri
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              pipelinechannel--plan-season-gpus_each:
-                componentInputParameter: pipelinechannel--plan-season-gpus_each
-              shard:
-                componentInputParameter: pipelinechannel--plan-season-Output-loop-item
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 3600s
-            maxRetryCount: 3
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: count-shard
-    inputDefinitions:
-      artifacts:
-        pipelinechannel--plan-season-plan:
-          artifactType:
-            schemaTitle: system.Artifact
-            schemaVersion: 0.0.1
-      parameters:
-        pipelinechannel--image:
-          parameterType: STRING
-        pipelinechannel--node_selector:
-          parameterType: STRUCT
-        pipelinechannel--output_uri:
-          parameterType: STRING
-        pipelinechannel--plan-season-Output:
-          parameterType: LIST
-        pipelinechannel--plan-season-Output-loop-item:
-          parameterType: NUMBER_INTEGER
-        pipelinechannel--plan-season-gpus_each:
-          parameterType: STRING
-        pipelinechannel--secret:
-          parameterType: STRING
-        pipelinechannel--tolerations:
-          parameterType: LIST
-  comp-for-loop-1-2:
-    dag:
-      tasks:
         run-trials:
           cachingOptions: {}
           componentRef:
@@ -226,6 +425,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               pipelinechannel--plan-search-gpus_each:
@@ -237,9 +441,8 @@ components:
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 8
-            policy: POLICY_ALWAYS
           taskInfo:
             name: run-trials
     inputDefinitions:
@@ -249,6 +452,8 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -265,6 +470,69 @@ components:
           parameterType: LIST
         pipelinechannel--validate-Output:
           parameterType: STRING
+  comp-for-loop-1-2:
+    dag:
+      tasks:
+        count-shard:
+          cachingOptions: {}
+          componentRef:
+            name: comp-count-shard
+          inputs:
+            artifacts:
+              plan:
+                componentInputArtifact: pipelinechannel--plan
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus_each'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              output_uri:
+                componentInputParameter: pipelinechannel--output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
+              pipelinechannel--gpus_each:
+                componentInputParameter: pipelinechannel--gpus_each
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              shard:
+                componentInputParameter: pipelinechannel--shards-loop-item
+          retryPolicy:
+            backoffDuration: 0s
+            backoffFactor: 2.0
+            backoffMaxDuration: 31536000s
+            maxRetryCount: 3
+          taskInfo:
+            name: count-shard
+    inputDefinitions:
+      artifacts:
+        pipelinechannel--plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
+        pipelinechannel--gpus_each:
+          parameterType: STRING
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRUCT
+        pipelinechannel--output_uri:
+          parameterType: STRING
+        pipelinechannel--secret:
+          parameterType: STRING
+        pipelinechannel--shards:
+          parameterType: LIST
+        pipelinechannel--shards-loop-item:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--tolerations:
+          parameterType: LIST
   comp-gate:
     executorLabel: exec-gate
     inputDefinitions:
@@ -364,8 +632,6 @@ components:
         overrides:
           parameterType: STRING
         run_id:
-          defaultValue: ''
-          isOptional: true
           parameterType: STRING
         season:
           parameterType: STRING
@@ -390,13 +656,10 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
-          isOptional: true
       parameters:
         output_uri:
           parameterType: STRING
         run_id:
-          defaultValue: ''
-          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -433,6 +696,8 @@ components:
           - find-labels
           inputs:
             parameters:
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--find-labels-Output:
                 taskOutputParameter:
                   outputParameterKey: Output
@@ -465,10 +730,15 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: output_uri
               overrides:
                 componentInputParameter: overrides
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -479,6 +749,8 @@ components:
             name: find-labels
     inputDefinitions:
       parameters:
+        cpus:
+          parameterType: STRING
         gpus:
           parameterType: NUMBER_INTEGER
         image:
@@ -490,6 +762,97 @@ components:
         overrides:
           parameterType: STRING
         run_id:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        study_uri:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
+  comp-retrain-then-count:
+    dag:
+      tasks:
+        count-archive:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-count-archive
+          dependentTasks:
+          - retrain
+          inputs:
+            parameters:
+              cpus:
+                componentInputParameter: cpus
+              gpus:
+                componentInputParameter: gpus
+              image:
+                componentInputParameter: image
+              node_selector:
+                componentInputParameter: node_selector
+              output_uri:
+                componentInputParameter: output_uri
+              overrides:
+                componentInputParameter: overrides
+              run_id:
+                componentInputParameter: run_id
+              season:
+                componentInputParameter: season
+              secret:
+                componentInputParameter: secret
+              study_uri:
+                componentInputParameter: study_uri
+              tolerations:
+                componentInputParameter: tolerations
+          taskInfo:
+            name: count-archive
+          triggerPolicy:
+            strategy: ALL_UPSTREAM_TASKS_COMPLETED
+        retrain:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-retrain
+          inputs:
+            parameters:
+              cpus:
+                componentInputParameter: cpus
+              gpus:
+                componentInputParameter: gpus
+              image:
+                componentInputParameter: image
+              node_selector:
+                componentInputParameter: node_selector
+              output_uri:
+                componentInputParameter: output_uri
+              overrides:
+                componentInputParameter: overrides
+              run_id:
+                componentInputParameter: run_id
+              secret:
+                componentInputParameter: secret
+              study_uri:
+                componentInputParameter: study_uri
+              tolerations:
+                componentInputParameter: tolerations
+          taskInfo:
+            name: retrain
+    inputDefinitions:
+      parameters:
+        cpus:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        image:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        output_uri:
+          parameterType: STRING
+        overrides:
+          parameterType: STRING
+        run_id:
+          parameterType: STRING
+        season:
           parameterType: STRING
         secret:
           parameterType: STRING
@@ -573,6 +936,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -603,8 +971,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -634,8 +1007,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               gpus:
                 componentInputParameter: gpus
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               pipelinechannel--plan-gpus-Output:
@@ -649,14 +1027,13 @@ components:
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 3
-            policy: POLICY_ALWAYS
           taskInfo:
             name: fit
         for-loop-1:
           componentRef:
-            name: comp-for-loop-1-2
+            name: comp-for-loop-1
           dependentTasks:
           - plan-search
           - split
@@ -668,6 +1045,8 @@ components:
                   outputArtifactKey: data
                   producerTask: split
             parameters:
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               pipelinechannel--node_selector:
@@ -722,8 +1101,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: output_uri
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -752,8 +1136,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               gpus:
                 componentInputParameter: gpus
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
           taskInfo:
@@ -775,8 +1164,13 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               gpus:
                 componentInputParameter: gpus
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -808,6 +1202,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -832,6 +1231,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               run_id:
@@ -849,6 +1253,9 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
               output_uri:
                 componentInputParameter: output_uri
               overrides:
@@ -856,6 +1263,8 @@ components:
               pipeline:
                 runtimeValue:
                   constant: train
+              pipelinechannel--cpus:
+                componentInputParameter: cpus
               pipelinechannel--image:
                 componentInputParameter: image
               study_uri:
@@ -864,6 +1273,11 @@ components:
             name: validate
     inputDefinitions:
       parameters:
+        cpus:
+          defaultValue: '4'
+          description: The most that a task or node uses, as a whole number.
+          isOptional: true
+          parameterType: STRING
         gpus:
           defaultValue: 0.0
           description: For each task or node that trains.
@@ -906,6 +1320,35 @@ components:
           parameterType: LIST
 deploymentSpec:
   executors:
+    exec-check-season:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - check_season
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef check_season(run_id: str) -> None:\n    \"\"\"Fail the run unless\
+          \ the totals were published with no problem.\"\"\"\n    from wildtally.steps.season\
+          \ import check_season\n\n    check_season(run_id)\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-choose-settings:
       container:
         args:
@@ -934,6 +1377,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-count-shard:
@@ -963,11 +1407,12 @@ deploymentSpec:
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--plan-season-gpus_each'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus_each'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-evaluate:
@@ -999,6 +1444,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-find-labels:
@@ -1029,6 +1475,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-fit:
@@ -1064,6 +1511,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-gate:
@@ -1098,6 +1546,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-open-season:
@@ -1130,6 +1579,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-gpus:
@@ -1160,6 +1610,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-search:
@@ -1191,6 +1642,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-season:
@@ -1213,17 +1665,17 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef plan_season(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
-          \ str,\n    season: str,\n    gpus: int,\n    plan: dsl.Output[dsl.Artifact],\n\
-          \    gpus_each: dsl.OutputPath(str),\n    run_id: str = \"\",\n) -> list[int]:\n\
-          \    \"\"\"Fix the champion's version, and number the shards of surveys\
-          \ that it has not counted.\"\"\"\n    from pathlib import Path\n\n    from\
-          \ wildtally.steps.season import plan_season\n\n    Path(gpus_each).write_text(str(gpus))\n\
-          \    return plan_season(run_id, study_uri, overrides, output_uri, season,\
-          \ Path(plan.path))\n\n"
+          \ str,\n    season: str,\n    gpus: int,\n    run_id: str,\n    plan: dsl.Output[dsl.Artifact],\n\
+          \    gpus_each: dsl.OutputPath(str),\n) -> list[int]:\n    \"\"\"Fix the\
+          \ champion's version, and number the shards of surveys that it has not counted.\"\
+          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.season import\
+          \ plan_season\n\n    Path(gpus_each).write_text(str(gpus))\n    return plan_season(run_id,\
+          \ study_uri, overrides, output_uri, season, Path(plan.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-publish-season:
@@ -1245,16 +1697,17 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef publish_season(\n    output_uri: str,\n    report: dsl.Output[dsl.HTML],\n\
-          \    run_id: str = \"\",\n    plan: dsl.Input[dsl.Artifact] = None,\n) ->\
-          \ None:\n    \"\"\"Write totals.csv and the trend report, and log them.\"\
-          \"\"\n    from pathlib import Path\n\n    from wildtally.steps.season import\
-          \ publish_season\n\n    publish_season(run_id, Path(plan.path), output_uri,\
-          \ Path(report.path))\n\n"
+          \ *\n\ndef publish_season(\n    run_id: str, plan: dsl.Input[dsl.Artifact],\
+          \ output_uri: str, report: dsl.Output[dsl.HTML]\n) -> None:\n    \"\"\"\
+          Write totals.csv and the trend report, and log them.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from wildtally.steps.season import publish_season\n\
+          \n    publish_season(run_id, Path(plan.path), output_uri, Path(report.path))\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-register:
@@ -1285,6 +1738,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-run-trials:
@@ -1319,6 +1773,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-split:
@@ -1348,6 +1803,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-validate:
@@ -1381,6 +1837,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
 pipelineInfo:
@@ -1390,42 +1847,31 @@ pipelineInfo:
 root:
   dag:
     tasks:
-      for-loop-1:
+      check-season:
+        cachingOptions: {}
         componentRef:
-          name: comp-for-loop-1
+          name: comp-check-season
         dependentTasks:
-        - plan-season
+        - open-season
+        - retrain-then-count
         inputs:
-          artifacts:
-            pipelinechannel--plan-season-plan:
-              taskOutputArtifact:
-                outputArtifactKey: plan
-                producerTask: plan-season
           parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
-            pipelinechannel--node_selector:
-              componentInputParameter: node_selector
-            pipelinechannel--output_uri:
-              componentInputParameter: output_uri
-            pipelinechannel--plan-season-Output:
+            run_id:
               taskOutputParameter:
                 outputParameterKey: Output
-                producerTask: plan-season
-            pipelinechannel--plan-season-gpus_each:
-              taskOutputParameter:
-                outputParameterKey: gpus_each
-                producerTask: plan-season
-            pipelinechannel--secret:
-              componentInputParameter: secret
-            pipelinechannel--tolerations:
-              componentInputParameter: tolerations
-        parameterIterator:
-          itemInput: pipelinechannel--plan-season-Output-loop-item
-          items:
-            inputParameter: pipelinechannel--plan-season-Output
+                producerTask: open-season
         taskInfo:
-          name: for-loop-1
+          name: check-season
       open-season:
         cachingOptions: {}
         componentRef:
@@ -1435,10 +1881,15 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
             overrides:
               componentInputParameter: overrides
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             season:
@@ -1447,76 +1898,17 @@ root:
               componentInputParameter: study_uri
         taskInfo:
           name: open-season
-      plan-season:
-        cachingOptions: {}
+      retrain-then-count:
+        cachingOptions:
+          enableCache: true
         componentRef:
-          name: comp-plan-season
-        dependentTasks:
-        - open-season
-        - retrain
-        inputs:
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            gpus:
-              componentInputParameter: gpus
-            output_uri:
-              componentInputParameter: output_uri
-            overrides:
-              componentInputParameter: overrides
-            pipelinechannel--image:
-              componentInputParameter: image
-            run_id:
-              taskOutputParameter:
-                outputParameterKey: Output
-                producerTask: open-season
-            season:
-              componentInputParameter: season
-            study_uri:
-              componentInputParameter: study_uri
-        taskInfo:
-          name: plan-season
-        triggerPolicy:
-          strategy: ALL_UPSTREAM_TASKS_COMPLETED
-      publish-season:
-        cachingOptions: {}
-        componentRef:
-          name: comp-publish-season
-        dependentTasks:
-        - for-loop-1
-        - open-season
-        - plan-season
-        inputs:
-          artifacts:
-            plan:
-              taskOutputArtifact:
-                outputArtifactKey: plan
-                producerTask: plan-season
-          parameters:
-            base_image:
-              runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            output_uri:
-              componentInputParameter: output_uri
-            pipelinechannel--image:
-              componentInputParameter: image
-            run_id:
-              taskOutputParameter:
-                outputParameterKey: Output
-                producerTask: open-season
-        taskInfo:
-          name: publish-season
-        triggerPolicy:
-          strategy: ALL_UPSTREAM_TASKS_COMPLETED
-      retrain:
-        cachingOptions: {}
-        componentRef:
-          name: comp-retrain
+          name: comp-retrain-then-count
         dependentTasks:
         - open-season
         inputs:
           parameters:
+            cpus:
+              componentInputParameter: cpus
             gpus:
               componentInputParameter: gpus
             image:
@@ -1531,6 +1923,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: open-season
+            season:
+              componentInputParameter: season
             secret:
               componentInputParameter: secret
             study_uri:
@@ -1538,9 +1932,14 @@ root:
             tolerations:
               componentInputParameter: tolerations
         taskInfo:
-          name: retrain
+          name: retrain-then-count
   inputDefinitions:
     parameters:
+      cpus:
+        defaultValue: '4'
+        description: The most that a task or node uses, as a whole number.
+        isOptional: true
+        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains or counts.
@@ -1593,6 +1992,57 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
+        exec-check-season:
+          configMapAsEnv:
+          - configMapName: wildtally
+            configMapNameParameter:
+              runtimeValue:
+                constant: wildtally
+            keyToEnv:
+            - configMapKey: MLFLOW_TRACKING_URI
+              envVar: MLFLOW_TRACKING_URI
+            - configMapKey: WILDTALLY_STORE
+              envVar: WILDTALLY_STORE
+            - configMapKey: WILDTALLY_MLFLOW_URL
+              envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
+            - configMapKey: WILDTALLY_KUBEFLOW_URL
+              envVar: WILDTALLY_KUBEFLOW_URL
+            - configMapKey: WILDTALLY_PRECISION
+              envVar: WILDTALLY_PRECISION
+            - configMapKey: AWS_ENDPOINT_URL
+              envVar: AWS_ENDPOINT_URL
+            - configMapKey: AWS_DEFAULT_REGION
+              envVar: AWS_DEFAULT_REGION
+            optional: true
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: WILDTALLY_POD
+          - fieldPath: metadata.namespace
+            name: WILDTALLY_NAMESPACE
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: WILDTALLY_KUBEFLOW_RUN
+          podMetadata:
+            labels:
+              wildtally/client: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: WILDTALLY_SEARCH_DATABASE
+              secretKey: WILDTALLY_SEARCH_DATABASE
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-choose-settings:
           configMapAsEnv:
           - configMapName: wildtally
@@ -1606,6 +2056,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1655,6 +2107,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1715,6 +2169,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1764,6 +2220,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1813,6 +2271,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1873,6 +2333,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1922,6 +2384,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1971,6 +2435,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2020,6 +2486,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2069,6 +2537,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2118,6 +2588,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2167,6 +2639,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2216,6 +2690,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2276,6 +2752,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -2325,6 +2803,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION

@@ -2,6 +2,7 @@
 # Name: wildtally-train
 # Description: Train a model for a study, and promote it if it beats the champion.
 # Inputs:
+#    cpus: str [Default: '4']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
@@ -94,6 +95,11 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              cpu_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              pipelinechannel--cpus:
+                componentInputParameter: pipelinechannel--cpus
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               pipelinechannel--plan-search-gpus_each:
@@ -105,9 +111,8 @@ components:
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 8
-            policy: POLICY_ALWAYS
           taskInfo:
             name: run-trials
     inputDefinitions:
@@ -117,6 +122,8 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        pipelinechannel--cpus:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
         pipelinechannel--node_selector:
@@ -304,6 +311,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-evaluate:
@@ -335,6 +343,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-fit:
@@ -370,6 +379,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-gate:
@@ -404,6 +414,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-gpus:
@@ -434,6 +445,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-plan-search:
@@ -465,6 +477,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-register:
@@ -495,6 +508,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-run-trials:
@@ -529,6 +543,7 @@ deploymentSpec:
             type: nvidia.com/gpu
           cpuRequest: 1.0
           memoryRequest: 4.294967296
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: '1'
           resourceMemoryRequest: 4Gi
     exec-split:
@@ -558,6 +573,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
     exec-validate:
@@ -591,6 +607,7 @@ deploymentSpec:
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
+          resourceCpuLimit: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
           resourceCpuRequest: 500m
           resourceMemoryRequest: 2Gi
 pipelineInfo:
@@ -617,6 +634,11 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -647,8 +669,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -678,8 +705,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             gpus:
               componentInputParameter: gpus
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--plan-gpus-Output:
@@ -693,9 +725,8 @@ root:
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 31536000s
           maxRetryCount: 3
-          policy: POLICY_ALWAYS
         taskInfo:
           name: fit
       for-loop-1:
@@ -712,6 +743,8 @@ root:
                 outputArtifactKey: data
                 producerTask: split
           parameters:
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             pipelinechannel--node_selector:
@@ -766,8 +799,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -796,8 +834,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             gpus:
               componentInputParameter: gpus
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
         taskInfo:
@@ -819,8 +862,13 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             gpus:
               componentInputParameter: gpus
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -852,6 +900,11 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -876,6 +929,11 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             run_id:
@@ -893,6 +951,9 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            cpu_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
             output_uri:
               componentInputParameter: output_uri
             overrides:
@@ -900,6 +961,8 @@ root:
             pipeline:
               runtimeValue:
                 constant: train
+            pipelinechannel--cpus:
+              componentInputParameter: cpus
             pipelinechannel--image:
               componentInputParameter: image
             study_uri:
@@ -908,6 +971,11 @@ root:
           name: validate
   inputDefinitions:
     parameters:
+      cpus:
+        defaultValue: '4'
+        description: The most that a task or node uses, as a whole number.
+        isOptional: true
+        parameterType: STRING
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.
@@ -968,6 +1036,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1017,6 +1087,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1066,6 +1138,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1126,6 +1200,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1175,6 +1251,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1224,6 +1302,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1273,6 +1353,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1322,6 +1404,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1382,6 +1466,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
@@ -1431,6 +1517,8 @@ platforms:
               envVar: WILDTALLY_STORE
             - configMapKey: WILDTALLY_MLFLOW_URL
               envVar: WILDTALLY_MLFLOW_URL
+            - configMapKey: WILDTALLY_KUBEFLOW_API
+              envVar: WILDTALLY_KUBEFLOW_API
             - configMapKey: WILDTALLY_KUBEFLOW_URL
               envVar: WILDTALLY_KUBEFLOW_URL
             - configMapKey: WILDTALLY_PRECISION
