@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: bench breadth tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster
+.PHONY: bench breadth tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster test-kubeflow
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -20,6 +20,12 @@ test-platform: $(INSTALLED) tools
 test-cluster: $(INSTALLED) tools
 	@infra/testcluster/install
 	$(BIN)/python -m infra.testcluster $(BIN)/pytest tests/cluster --capture=no --verbose
+
+# Every pipeline, on a real Kubeflow that has the chart. CLUSTER is its address, CONTEXT kubectl's.
+NAMESPACE ?= kubeflow
+test-kubeflow: $(INSTALLED)
+	$(if $(and $(CLUSTER),$(CONTEXT)),,$(error give CLUSTER and CONTEXT, as docs/deployment.md shows))
+	NAMESPACE='$(NAMESPACE)' $(BIN)/pytest tests/real_kubeflow --verbose -rP --tb=short --numprocesses 2 --dist loadfile
 
 # PostgreSQL, S3 and MLflow on loopback, until Ctrl-C.
 services: $(INSTALLED) tools

@@ -8,12 +8,17 @@ from typing import ClassVar
 
 import boto3
 import requests
-from kubernetes import client, config
 
 from infra.programs import CHART
 from infra.testcluster import images
 from infra.testcluster.node import add_disk
-from tests.cluster.driver.launcher import BUCKET
+
+_RESTRICTED = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "runAsNonRoot": True,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 class Platform:
@@ -27,7 +32,6 @@ class Platform:
 
     def __init__(self, plane):
         self.plane = plane
-        self.pods = client.CoreV1Api(config.new_client_from_config(str(plane.kubeconfig)))
 
     def install(self):
         self.plane.kubectl("create", "namespace", self.namespace)
@@ -37,7 +41,6 @@ class Platform:
         for disk in ("first", "second", "third"):
             add_disk(self.plane, disk)
         self.release("install", self.values)
-        self.s3.create_bucket(Bucket=BUCKET)
 
     def release(self, verb, values, *options):
         waiting = ("--wait", "--timeout=10m", "--values=-", *options)
@@ -48,6 +51,25 @@ class Platform:
 
     def helm(self, *arguments, stdin=""):
         return self.plane.helm(f"--namespace={self.namespace}", *arguments, stdin=stdin)
+
+    def run_job(self, name, *options, stdin=""):
+        """Gives its log."""
+        self.kubectl("create", *options, stdin=stdin)
+        ended = "--for=jsonpath={.status.conditions[0].status}=True"
+        self.kubectl("wait", f"job/{name}", ended, "--timeout=20m")
+        log = self.kubectl("logs", f"job/{name}", "--all-containers")
+        assert not self.get("job", name)["status"].get("failed"), log
+        return log
+
+    def wildtally(self, name, *arguments):
+        """A command in the steps' image, with what the steps are given."""
+        given = [{"configMapRef": {"name": "wildtally"}}, {"secretRef": {"name": "wildtally"}}]
+        main = {"name": "main", "image": images.STEPS, "args": ["wildtally", *arguments]}
+        main |= {"envFrom": given, "securityContext": _RESTRICTED}
+        pod = {"spec": {"restartPolicy": "Never", "containers": [main]}}
+        job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}}
+        job["spec"] = {"backoffLimit": 0, "template": pod}
+        return self.run_job(name, "--filename=-", stdin=json.dumps(job))
 
     def postgresql(self, *command):
         return self.kubectl("exec", "wildtally-postgresql-0", "--", *command)

@@ -3,14 +3,14 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import pytest
 import requests
 
 from infra.testcluster import images
-from tests.cluster.driver.manifests import RESTRICTED
-from tests.cluster.driver.running import run_pipeline, run_pod
+from infra.testcluster.node import add_disk
 from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
 from wildtally.onboarding.synthetic.seals import make_seal_survey
 
@@ -21,6 +21,7 @@ surveys: "archive/{season}/{site}/*.jpg"
 season: {quiet_minutes: 0, shards: 2}
 """
 _STUDY = "s3://wildtally/seals/study.yaml"
+_RESULTS = "s3://wildtally/store/runs/demo-seals"
 
 
 @pytest.fixture(scope="module")
@@ -32,17 +33,17 @@ def survey(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(platform, survey):
-    """The pods of `train`, which starts from the weights that the image carries."""
+    """`train` in one pod, which starts from the weights that the image carries."""
     platform.upload(survey, "seals")
-    return run_pipeline(platform, "train", study_uri=_STUDY)
+    return platform.wildtally("train", "train", _STUDY, "--out", _RESULTS)
 
 
 @pytest.fixture(scope="module")
 def season(platform, survey, trained):
-    """The pods of `season`, for which the same photos were taken in two years."""
+    """`season`, for which the same photos were taken in two years."""
     for year in (2026, 2027):
         platform.upload(survey / "new-survey", f"seals/archive/{year}/beach-a")
-    return run_pipeline(platform, "season", study_uri=_STUDY)
+    return platform.wildtally("season", "season", _STUDY, "--out", f"{_RESULTS}/season")
 
 
 def stored(platform, ending):
@@ -75,13 +76,6 @@ def test_train_ends_in_a_promoted_model(platform, trained):
     run = platform.mlflow("runs/get", run_id=champion["model_version"]["run_id"])["run"]
     tags = {tag["key"]: tag["value"] for tag in run["data"]["tags"]}
     assert (run["info"]["status"], tags["wildtally.promoted"]) == ("FINISHED", "true")
-    assert tags["wildtally.kubeflow_run"] == trained[0].metadata.labels["pipeline/runid"]
-
-
-def test_steps_share_no_disk(trained):
-    volumes = [volume for pod in trained for volume in pod.spec.volumes]
-    assert all(volume.empty_dir or volume.projected for volume in volumes)
-    assert {pod.spec.containers[0].image for pod in trained} == {images.STEPS}
 
 
 def test_a_season_counts_with_the_champion_and_publishes(platform, survey, season):
@@ -95,26 +89,17 @@ def test_a_season_counts_with_the_champion_and_publishes(platform, survey, seaso
 def test_the_image_reads_scenes_and_shapefiles_from_the_store(platform, tmp_path):
     make_albatross_survey(tmp_path, size_px=320)
     platform.upload(tmp_path, "albatrosses")
-    command = ["wildtally", "validate", "s3://wildtally/albatrosses/study.yaml"]
-    given = [{"configMapRef": {"name": "wildtally"}}, {"secretRef": {"name": "wildtally"}}]
-    main = {"name": "main", "image": images.STEPS, "args": command, "envFrom": given}
-    main["securityContext"] = {**RESTRICTED, "runAsNonRoot": True}
-    spec = {"restartPolicy": "Never", "containers": [main]}
-    run_pod(platform, {"metadata": {"name": "scenes"}, "spec": spec})
-    assert "3 labelled images" in platform.kubectl("logs", "scenes")
+    said = platform.wildtally("scenes", "validate", "s3://wildtally/albatrosses/study.yaml")
+    assert "3 labelled images" in said
 
 
-def test_two_workers_share_a_search_in_postgresql(platform, trained):
-    workers = [pod for pod in trained if pod.metadata.name.startswith("run-trials")]
-    first, second = (pod.status.container_statuses[0].state.terminated for pod in workers)
-    assert max(first.started_at, second.started_at) < min(first.finished_at, second.finished_at)
+def test_a_search_keeps_its_trials_in_postgresql(platform, trained):
     ended = "SELECT count(*) FROM trials WHERE state IN ('COMPLETE', 'PRUNED')"
     assert platform.postgresql("psql", "--dbname=optuna", "-Atc", ended) == "2\n"
 
 
 def test_the_backup_job_dumps_both_databases(platform, trained):
-    platform.kubectl("create", "job", "backup", "--from=cronjob/wildtally-backup")
-    platform.kubectl("wait", "job/backup", "--for=condition=Complete", "--timeout=3m")
+    platform.run_job("backup", "job", "backup", "--from=cronjob/wildtally-backup")
     for database, held in {"mlflow": "demo-seals", "optuna": "CREATE TABLE public.trials"}.items():
         dumped = platform.postgresql("sh", "-c", f"pg_restore --file=- /backups/*/{database}.dump")
         assert held in dumped
@@ -163,3 +148,37 @@ def test_the_champion_survives_an_uninstall(platform, trained):
     champion = platform.mlflow("registered-models/alias", name="demo-seals", alias="champion")
     assert champion["model_version"]["version"] == "1"
     assert json.loads(stored(platform, "demo-seals/metrics.json"))["promoted"]
+
+
+def test_the_champion_counts_again_after_both_volumes_were_lost(platform, survey, trained):
+    def champion_counts(name):
+        photos = "s3://wildtally/seals/new-survey"
+        return platform.wildtally(name, "count", "demo-seals", photos, "--out", name, "--json")
+
+    def total(said):
+        return re.search(r'"total": ([\d.]+)', said)[1]
+
+    before = total(champion_counts("before"))
+    platform.run_job("last", "job", "last", "--from=cronjob/wildtally-backup")
+    platform.helm("uninstall", "wildtally", "--no-hooks", "--wait", "--cascade=foreground")
+    platform.kubectl("delete", "pvc", "wildtally-postgresql", "wildtally-s3")
+    for disk in ("fourth", "fifth"):
+        add_disk(platform.plane, disk)
+    platform.release("install", platform.values)
+    assert not platform.mlflow("registered-models/search")
+
+    platform.kubectl("scale", "deployment", "wildtally-mlflow", "--replicas=0")
+    platform.kubectl(
+        "wait",
+        "pods",
+        "--selector=app.kubernetes.io/component=mlflow",
+        "--for=delete",
+        "--timeout=2m",
+    )
+    latest = platform.postgresql("sh", "-c", "ls -d /backups/*Z").split()[-1]
+    platform.postgresql("sh", "/scripts/restore.sh", latest)
+    platform.run_job("restore", "job", "restore", "--from=cronjob/wildtally-restore-files")
+    platform.kubectl("scale", "deployment", "wildtally-mlflow", "--replicas=1")
+    platform.kubectl("rollout", "status", "deployment/wildtally-mlflow", "--timeout=5m")
+    platform.upload(survey / "new-survey", "seals/new-survey")
+    assert total(champion_counts("after")) == before

@@ -1,0 +1,127 @@
+"""From labelled photos to totals on a calendar. Later checks use the first one's champion."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.real_kubeflow.installation import Command, eventually, main, parameters
+from wildtally import list_models
+from wildtally.storage.files import read_json
+from wildtally.tracking.client import connect
+
+SEARCH = {"trials": 2, "workers": 2, "epochs": 1, "space": {"model.encoder": "fixed"}}
+
+
+@pytest.fixture(scope="module")
+def trained(kubeflow, new_study):
+    """`train` with a search, whose `fit` pod is deleted after its second epoch."""
+    study, remote = new_study(search=SEARCH)
+    command = kubeflow.start("train", study, "--follow")
+    run_id = command.run_id()
+
+    def training():
+        assert not command.is_over(), command.wait().said
+        return [pod for pod in kubeflow.pods(run_id, "fit") if "Epoch 2 of" in kubeflow.log(pod)]
+
+    (deleted,) = eventually(training, every_s=1)
+    kubeflow.delete(deleted)
+    result = command.wait().succeeded()
+    return SimpleNamespace(study=study, remote=remote, run_id=run_id, result=result)
+
+
+def totals(result):
+    return {(row["site"], row["season"]): row["total"] for row in result["totals"]}
+
+
+def test_train_with_a_search_ends_in_a_promoted_model(trained):
+    assert (trained.result["state"], trained.result["promoted"]) == ("SUCCEEDED", True)
+    assert [(it.version, it.champion) for it in list_models(trained.remote.name)] == [(1, True)]
+    print(f"\nTest figures: {trained.result['test']}")
+
+
+def test_two_workers_shared_the_search(kubeflow, trained):
+    workers = kubeflow.pods(trained.run_id, "run_trials")
+    assert [pod["status"]["phase"] for pod in workers] == ["Succeeded"] * 2
+    with connect() as client:
+        run = client.get_run(trained.result["run_id"])
+        query = f"tags.`mlflow.parentRunId` = '{run.info.run_id}'"
+        assert len(client.search_runs([run.info.experiment_id], query)) == 2
+    assert run.data.tags["wildtally.kubeflow_run"] == trained.run_id
+
+
+def test_a_deleted_fit_pod_is_retried_and_resumes(kubeflow, trained):
+    assert "Resuming after epoch" in kubeflow.log(kubeflow.pods(trained.run_id, "fit")[-1])
+    with connect() as client:
+        epochs = client.get_metric_history(trained.result["run_id"], "val_error")
+        assert client.get_run(trained.result["run_id"]).info.status == "FINISHED"
+    assert sorted(point.step for point in epochs) == [1, 2, 3, 4, 5, 6]
+
+
+def test_kubeflow_records_the_metrics_and_the_report(kubeflow, trained):
+    kubeflow.assert_recorded(trained.run_id, "gate", "mae")
+
+
+def test_steps_have_cpu_limits_and_share_no_disk(kubeflow, trained):
+    for step in ("validate", "run_trials", "fit", "gate"):
+        pod = kubeflow.pods(trained.run_id, step)[-1]
+        assert main(pod)["resources"]["limits"]["cpu"]
+        assert not any("persistentVolumeClaim" in volume for volume in pod["spec"]["volumes"])
+
+
+def test_a_schedule_publishes_a_local_seasons_totals_and_counts_nothing_twice(kubeflow, trained):
+    out, name = trained.remote / "scheduled", trained.remote.name
+    made = kubeflow.start("schedule", trained.study, "--cron", "* * * * *", "--out", out).wait()
+    recurring_id = made.succeeded()["kubeflow_url"].rsplit("/", 1)[1]
+    try:
+        first, second = eventually(
+            lambda: len(runs := kubeflow.runs("recurring_run_id", recurring_id)) > 1 and runs[:2]
+        )
+        published = read_json(out / "metrics.json")
+    finally:
+        kubeflow.start("schedule", "--remove", name).wait().succeeded()
+    first, second = (
+        eventually(lambda it=it: kubeflow.ended(it["run_id"])) for it in (first, second)
+    )
+    assert (first["state"], second["state"]) == ("SUCCEEDED", "SUCCEEDED")
+    assert first["finished_at"] <= second["created_at"]
+    assert [len(kubeflow.pods(it["run_id"], "count_shard")) for it in (first, second)] == [2, 0]
+
+    archive = f"surveys={trained.study.parent}/archive/{{season}}/{{site}}/*.jpg"
+    local = Command("season", trained.study, "--set", archive, "--out", "local").wait().succeeded()
+    again = read_json(out / "metrics.json")
+    assert len(totals(local)) == 4
+    # Another processor may count in another of the precisions that the model passed.
+    assert totals(published) == pytest.approx(totals(local), rel=0.01)
+    assert totals(again) == totals(published)
+    assert again["run_id"] != published["run_id"]
+    print(f"\nScheduled: {totals(published)}\nLocal: {totals(local)}")
+
+
+def test_the_other_surveys_are_published_when_a_shard_fails(kubeflow, trained):
+    command = kubeflow.start(
+        "season", trained.study, "--out", trained.remote / "failing", "--follow"
+    )
+    run_id = command.run_id()
+
+    def crash_each_attempt():
+        for pod in kubeflow.pods(run_id, "count_shard"):
+            if not parameters(pod)["shard"] and pod["status"]["phase"] == "Running":
+                kubeflow.crash(pod)
+        return command.is_over()
+
+    eventually(crash_each_attempt, every_s=0.5)
+    result = command.wait().result
+    assert (command.status, result["state"]) == (1, "FAILED"), command.said
+    statuses = sorted(row["status"] for row in result["totals"])
+    assert statuses == ["complete", "complete", "not counted", "not counted"]
+    assert "'count-shard' failed" in command.said
+
+
+def test_the_champion_counts_when_retraining_fails(kubeflow, seals, new_study, trained, tmp_path):
+    (tmp_path / "damaged.jpg").write_bytes(b"no picture")
+    table = seals[0][:20].assign(image=[tmp_path / "damaged.jpg", *seals[0]["image"][1:20]])
+    study, remote = new_study(table, name=trained.remote.name)
+    command = kubeflow.follow("season", study, "--out", remote / "season")
+    assert (command.status, command.result["state"]) == (1, "FAILED"), command.said
+    assert "damaged.jpg" in command.result["retraining"]["reason"]
+    assert [row["status"] for row in command.result["totals"]] == ["complete"] * 4
