@@ -56,7 +56,8 @@ def test_a_missing_crs_is_borrowed_aloud_and_only_from_the_same_ground(reference
     files, events = island(reference_data, "AN"), []
     with progress.listening(events.append):
         observers(files[:2], radius="1.5 m")
-    assert "AN_ref_count.shp states no CRS" in events[0].text
+    (note,) = (event.text for event in events if event.kind == "note")
+    assert "AN_ref_count.shp states no CRS" in note
     elsewhere = [files[0], island(reference_data, "BI")[0]]
     with pytest.raises(WildtallyError, match="does not state its coordinate system"):
         observers(elsewhere, radius="1.5 m")
@@ -77,7 +78,7 @@ def test_tables_are_matched_within_each_image_and_reported(tmp_path):
     (tmp_path / "by_ana.csv").write_text("image,x,y\n1.jpg,10,10\n1.jpg,50,50\n")
     (tmp_path / "by_<b>.csv").write_text("image,x,y\nphotos/1.jpg,11,10\nphotos/2.jpg,50,50\n")
     files = [tmp_path / "by_ana.csv", tmp_path / "by_<b>.csv"]
-    summary = observers(files, radius="3 px", out=tmp_path).as_dict()
+    summary = observers(files, radius="3 px", out=tmp_path, missing_labels="empty").as_dict()
     assert summary["counts"] == {"ana": 2, "<b>": 2}
     assert summary["mean_pairwise_f1"] == 0.5
     assert summary["consensus_f1"] == pytest.approx([4 / 5, 2 / 3])
@@ -88,3 +89,14 @@ def test_tables_are_matched_within_each_image_and_reported(tmp_path):
         observers(files, radius="3 m")
     with pytest.raises(WildtallyError, match="two or more different files"):
         observers([files[0], files[0]], radius="3 px")
+
+
+def test_observers_are_compared_only_on_images_that_all_of_them_name(tmp_path, capsys):
+    for name, rows in [("ana", "b.jpg,50,30\nd.jpg,,"), ("ben", "c.jpg,70,60\nd.jpg,5,5")]:
+        (tmp_path / f"{name}.csv").write_text(f"image,x,y\na.jpg,20,15\n{rows}\n")
+    files = [tmp_path / "ana.csv", tmp_path / "ben.csv"]
+    summary = observers(files, radius="5 px", out=tmp_path).as_dict()
+    assert summary["counts"] == {"ana": 1, "ben": 2}
+    assert summary["mean_pairwise_f1"] == pytest.approx(2 / 3)
+    for text in (capsys.readouterr().err, (tmp_path / "report.html").read_text()):
+        assert "2 of 4 images, such as b.jpg, are left out" in text

@@ -217,3 +217,10 @@ def test_detections_are_read_beside_a_layer_of_drift(tmp_path):
         wkb = shapely.to_wkb([shape])
         pyogrio.raw.write(path, wkb, [], [], layer=layer, geometry_type=shape.geom_type, crs=UTM)
     assert rows(read(path, [scene("a.tif")]).points, "x", "y") == [(10, 20)]
+
+
+def test_overlapping_tiles_with_a_file_each_do_not_share_their_points(tmp_path):
+    write_vectors(tmp_path / "a.gpkg", [at(10), at(45)])
+    write_vectors(tmp_path / "b.gpkg", [at(45.5), at(80)])
+    labels = read(tmp_path / "*.gpkg", [scene("a.tif"), scene("b.tif", 40)])
+    assert rows(labels.points, "x") == [(20,), (90,), (11,), (80,)]

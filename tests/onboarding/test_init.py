@@ -57,7 +57,7 @@ def test_labels_in_two_formats_count_once_and_folders_give_the_split(photos):
     study = yaml.safe_load((photos / "study.yaml").read_text(encoding="utf-8"))
     assert (study["labels"], study["match_radius"]) == ("Train/{image}.csv", "10 px")
     assert dataset.images[["count", "split"]].to_numpy().tolist() == [[1, "train"]] * 6
-    assert ".pnt files only repeat" in assumed
+    assert "only repeat labels of another format: old.pnt" in assumed
 
 
 def test_observers_and_pan_files_are_recognised_by_their_names(tmp_path):

@@ -16,7 +16,7 @@ from wildtally.imagery.image import ImageFacts, Pixels
 from wildtally.imagery.masks import area_mask
 from wildtally.imagery.preview import to_rgb
 from wildtally.labels.projects import WRITERS, Page
-from wildtally.labels.readers.formats import read_marks
+from wildtally.labels.readers import read_marks
 from wildtally.progress import track
 from wildtally.storage.files import drafting, move_into
 from wildtally.storage.listing import resolve

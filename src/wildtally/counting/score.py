@@ -1,7 +1,8 @@
 """Scores anyone's counts or points against the truth."""
 
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,17 @@ from wildtally.counting.folder import COUNTS
 from wildtally.datasets.catalog import UNVERIFIED
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.metrics import count_metrics, point_metrics
-from wildtally.labels.alignment import AXES, comparable
-from wildtally.labels.marks import TEXT_COLUMNS, Marks
+from wildtally.labels.alignment import AXES, OtherImagesError, comparable, countable, image_keys
+from wildtally.labels.marks import TEXT_COLUMNS, where
 from wildtally.labels.matching import hits_by_score
-from wildtally.labels.placement import OtherImagesError, image_keys
-from wildtally.labels.readers.formats import TOOL_SUFFIXES, read_marks
-from wildtally.labels.readers.tables import POSITIONS, holds_marks, marks_in, retinanet_header
-from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.labels.readers import is_table
+from wildtally.labels.readers.tables import POSITIONS, holds_marks, retinanet_header
+from wildtally.labels.sources import LabelSet, given_sources, is_one_file, read_sources
 from wildtally.storage.listing import forget
 from wildtally.storage.paths import AnyPath, as_path
-from wildtally.storage.tables import Table, read_table
+from wildtally.storage.tables import Table, column_name, first_row, read_table
 from wildtally.study.base import Distance
+from wildtally.study.settings import LabelSource
 
 Side = Literal["truth", "predicted"]
 
@@ -42,19 +43,33 @@ class Counts:
     on_map: bool = False
 
 
-def read_counts(path: AnyPath, side: Side, column: str | None = None) -> Counts:
-    """A table of counts, or a file of points or boxes, whose rows are counted."""
-    if path.suffix.lower() in VECTOR_SUFFIXES | TOOL_SUFFIXES or retinanet_header(path):
-        return count_marks(read_marks(path))
+def read_counts(
+    source: LabelSource, side: Side, column: str | None = None, offers: Mapping[str, Any] = {}
+) -> Counts:
+    """A table of counts, or labels of points or boxes, whose rows are counted."""
+    path, said = as_path(source.path), {**offers, **source.model_dump(exclude_defaults=True)}
+
+    def are_marks(names: Container[str]) -> bool:
+        return holds_marks(names) and column is None and "count" not in names
+
+    # Most tables show it by their first row, and need not be read twice.
+    if (
+        not (is_one_file(source) and is_table(path))
+        or are_marks([column_name(cell) for cell in first_row(path)])
+        or retinanet_header(path)
+    ):
+        return count_marks(countable(read_sources([source], offers)))
     chosen = f"{side}_column"
     expected = (*TEXT_COLUMNS["image"], *POSITIONS, *_COUNT_NAMES[side], chosen)
-    table = read_table(path, expected=expected, renames={column: chosen} if column else {})
+    renames = {theirs: ours for ours, theirs in said.get("columns", {}).items()}
+    renames |= {column: chosen} if column else {}
+    table = read_table(path, expected=expected, header=said.get("header"), renames=renames)
     if column and chosen not in table.rows:
         table.require(column)
-    if holds_marks(table.rows.columns) and column is None and "count" not in table.rows:
-        return count_marks(marks_in(table))
+    if are_marks(table.rows.columns):
+        return count_marks(countable(read_sources([source], offers)))
 
-    image = _column(table, TEXT_COLUMNS["image"], "images", "name it `image`")
+    image = _column(table, TEXT_COLUMNS["image"], "images", "give --set columns.image=NAME")
     cure = f"choose one with `{chosen}` (--{side}-column)"
     column = _column(table, (chosen, *_COUNT_NAMES[side]), "counts", cure)
     count = table.numbers(column, whole_numbers=side == "truth")
@@ -71,10 +86,11 @@ def read_counts(path: AnyPath, side: Side, column: str | None = None) -> Counts:
     return Counts(path, rows, from_points=False)
 
 
-def count_marks(marks: Marks) -> Counts:
-    marks.require_one_observer()
-    rows = marks.rows.groupby("image")["x"].count().rename("count").reset_index()
-    return Counts(marks.path, rows, from_points=True, on_map=marks.space == "map")
+def count_marks(labels: LabelSet) -> Counts:
+    """Under the first of the names that each image goes by."""
+    rows = labels.marks.groupby("named").agg(image=("image", "first"), count=("x", "count"))
+    path = as_path(labels.path)
+    return Counts(path, rows.reset_index(drop=True), from_points=True, on_map=labels.is_on_map)
 
 
 def _column(table: Table, beginnings: tuple[str, ...], holding: str, cure: str) -> str:
@@ -100,22 +116,35 @@ def score(
     radius: str | None = None,
     truth_column: str | None = None,
     predicted_column: str | None = None,
+    images: str | AnyPath | None = None,
+    overrides: Sequence[str] = (),
 ) -> dict[str, float]:
     """Compare counts image by image, and with a `radius` also points one to one.
 
     Without a `score` column all predictions are equally sure, and `ap` is precision × recall.
+
+    Args:
+        truth: A table of counts, or labels: a file, a folder or a glob.
+        predicted: The same for the predictions.
+        radius: Points this close mark the same animal, such as "1.5 m" or "20 px".
+        truth_column: The column of true counts, if it is not called `count`.
+        predicted_column: The same for the predictions.
+        images: The folder of the images, if they do not lie where the labels say.
+        overrides: Settings of a study's `labels`, such as "orientation=stored" for whichever
+            files need it, or "ana.xml:orientation=stored" for one.
     """
     forget()
+    sources, offers = given_sources([truth, predicted], overrides)
     if radius is None:
         return _score_counts(
-            read_counts(as_path(truth), "truth", truth_column),
-            read_counts(as_path(predicted), "predicted", predicted_column),
+            read_counts(sources[0], "truth", truth_column, offers),
+            read_counts(sources[1], "predicted", predicted_column, offers),
         )
     if truth_column or predicted_column:
         raise WildtallyError("a radius compares points, and a column counts: give only one of them")
-    return _score_points(
-        read_marks(as_path(truth)), read_marks(as_path(predicted)), Distance.parse(radius)
-    )
+    distance = Distance.parse(radius)
+    sides = comparable([read_sources([one], offers) for one in sources], distance, images=images)
+    return _score_points(sides[0], sides[1], distance)
 
 
 def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
@@ -159,17 +188,16 @@ def _with_empty_images(predicted: Counts) -> Counts:
         return predicted
     if (predicted.rows["image"] == "").any():
         return predicted
-    surveyed = read_counts(beside, "predicted").rows
+    surveyed = read_counts(LabelSource(path=str(beside)), "predicted").rows
     rows = pd.concat([predicted.rows, surveyed.assign(count=surveyed["count"] * 0)])
     return replace(predicted, rows=rows.groupby("image", as_index=False).max(), from_points=False)
 
 
-def _score_points(truth: Marks, predicted: Marks, radius: Distance) -> dict[str, float]:
-    animals, detections = (f.dropna(subset="x") for f in comparable([truth, predicted], radius))
+def _score_points(truth: LabelSet, predicted: LabelSet, radius: Distance) -> dict[str, float]:
+    animals, detections = (side.marks.dropna(subset="x") for side in (truth, predicted))
     unscored = detections["score"].isna()
     if unscored.any() and not unscored.all():
-        row = detections["row"][unscored].iloc[0]
-        raise WildtallyError(f"{predicted.path}, row {row}: the score is missing")
+        raise WildtallyError(f"{where(detections[unscored].iloc[0])}: the score is missing")
     scores = detections["score"].fillna(1.0).to_numpy()
     hits = hits_by_score(
         animals[AXES].to_numpy(float), detections[AXES].to_numpy(float), scores, radius.value

@@ -18,6 +18,7 @@ from wildtally.datasets.recounts import with_recounts
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
 from wildtally.imagery.masks import footprint
+from wildtally.labels.sources import without_dot_masks
 from wildtally.results import PassedOver
 from wildtally.storage.copies import original
 from wildtally.study.base import Distance
@@ -185,6 +186,7 @@ def validate_study(study: Study) -> Validation:
         if len(refusals) == len(listed):
             return Validation(tuple(refusals), passed_over=passed_over)
         catalog = as_catalog(study.images, listed[listed["refusal"] == ""])
+        catalog = without_dot_masks(catalog, study.labels)
         inspections = inspect_images(catalog, study.bands)
         images = catalog.join(pd.DataFrame(map(_columns, inspections)))
         if errors := refusals + check_images(images):

@@ -13,8 +13,9 @@ from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, is_table, list_ima
 from wildtally.datasets.recounts import RECOUNTS
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.files import with_companions
-from wildtally.labels.points import label_files, read_named
-from wildtally.labels.readers.vectors import SHAPEFILE_PARTS
+from wildtally.labels.points import with_images_named
+from wildtally.labels.readers import companions
+from wildtally.labels.sources import label_files, read_sources, without_dot_masks
 from wildtally.progress import note
 from wildtally.storage.copies import Copies, copy_of_text
 from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
@@ -32,7 +33,9 @@ def is_local(path: str) -> bool:
 
 def upload_data(study: Study, written: Mapping[str, Any], store: S3Path) -> dict[str, Any]:
     """Returns the settings that take the place of those `written`."""
-    catalog = read_catalog(study.images, study.columns)[list(COLUMNS)]
+    catalog = without_dot_masks(read_catalog(study.images, study.columns), study.labels)[
+        list(COLUMNS)
+    ]
     local = sorted(set(filter(is_local, catalog[list(PATH_COLUMNS)].stack())))
     images = Copies(store, [_with_sidecars(Path(name)) for name in local])
     moved = {name: str(root / name) for name, root in zip(local, images.roots, strict=True)}
@@ -67,14 +70,13 @@ def _with_sidecars(file: Path) -> list[Path]:
         raise WildtallyError(f"{file} does not exist, so it cannot be uploaded")
     if file.suffix.lower() == ".vrt":
         raise WildtallyError(f"{file} is a mosaic, which names other files: {_BY_HAND}")
-    parts = SHAPEFILE_PARTS if file.suffix.lower() == ".shp" else ()
-    beside = (file.with_suffix(spelt) for part in parts for spelt in (part, part.upper()))
-    return sorted({*map(Path, map(str, with_companions(file))), *filter(Path.is_file, beside)})
+    return sorted({Path(str(one)) for one in with_companions(file)})
 
 
 def _label_files(sources: Sequence[LabelSource]) -> list[Path]:
     found = (path for one in sources if is_local(one.path) for path, _ in label_files(one))
-    return sorted({file for path in found for file in _with_sidecars(Path(str(path)))})
+    needed = {Path(str(file)) for path in found for file in (path, *companions(path))}
+    return sorted({file for path in needed for file in _with_sidecars(path)})
 
 
 def _require_same_marks(
@@ -86,8 +88,10 @@ def _require_same_marks(
     """Which image a label file means can depend on what else lies beside it on this disk."""
 
     def marks(sources: Sequence[LabelSource], catalog: pd.DataFrame) -> list[pd.DataFrame]:
-        frames = read_named(sources, catalog.drop_duplicates("image").reset_index(drop=True))
-        return [frame.drop(columns=["file", "image"]) for frame in frames]
+        images = catalog.drop_duplicates("image").reset_index(drop=True)
+        labels = with_images_named(read_sources(sources), images)
+        files = labels.files.drop(columns="path")
+        return [frame.drop(columns=["file", "image"]) for frame in (files, labels.marks)]
 
     here = marks(sources, catalog)
     try:

@@ -5,6 +5,7 @@ assignment takes minutes on a colony, where those pairs chain into one piece; a 
 nearest way to make room does not.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -128,3 +129,9 @@ def _contested_groups(
     edges = np.flatnonzero(np.diff(group[members], prepend=-1, append=-1))
     groups = (members[start:stop] for start, stop in pairwise(edges))
     return [(ids[ids < n_predicted], ids[ids >= n_predicted] - n_predicted) for ids in groups]
+
+
+def spacing(sets: Sequence[Points]) -> float:
+    """The usual distance from a point to the next of its own set."""
+    gaps = [KDTree(xy).query(xy, k=2)[0][:, 1] for xy in sets if len(xy) > 1]
+    return float(np.median(np.concatenate(gaps))) if gaps else 0

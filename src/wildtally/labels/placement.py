@@ -1,9 +1,10 @@
 """Putting marks on images: by name if they are in pixels, by location if they are on the map."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,9 @@ from wildtally.storage.paths import AnyPath, in_s3
 from wildtally.storage.paths import as_path as file_at
 
 UNKNOWN = -1
-
-
-class OtherImagesError(WildtallyError):
-    """Two files have no image in common."""
+ANY_IMAGE = -2
+# Eight random hex digits, unless they are a date or a serial number.
+_UPLOAD_PREFIX = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d|000\d{5})[0-9a-f]{8}(-|__)(?=.)")
 
 
 class ImageNames:
@@ -55,19 +55,40 @@ class ImageNames:
         if original(path) in self._exact:
             return self._exact[original(path)], True
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-        for depth in range(len(parts), 0, -1):
-            found = self._ending_in(parts[-depth:])
+        for found, is_whole in self._candidates(parts):
             found = [i for i in found if fits(i) and not _are_two_files(path, self._paths[i])]
-            found = [i for i in found if self._paths[i].rpartition(".")[0] == path] or found
+            stem = original(path)
+            found = [
+                i for i in found if original(self._paths[i]).rpartition(".")[0] == stem
+            ] or found
             if len(found) > 1:
                 first, second = (self._paths[index] for index in found[:2])
                 raise WildtallyError(
                     f"{file}: the image {name!r} could be {first} or {second}; "
-                    "give more of its path, or its site"
+                    "give more of its path, or its `site`"
                 )
             if found:
-                return found[0], depth == len(parts)
+                return found[0], is_whole
         return UNKNOWN, False
+
+    def _candidates(self, parts: Sequence[str]) -> Iterator[tuple[list[int], bool]]:
+        for depth in range(len(parts), 0, -1):
+            yield self._ending_in(parts[-depth:]), depth == len(parts)
+        for base in parts[-1:]:
+            alike = {i for name in _as_uploaded(base) for i in self._uploads.get(name, ())}
+            renamed = (
+                i for i in alike if _upload_prefix(base) or _upload_prefix(_base(self._paths[i]))
+            )
+            yield sorted(renamed), True
+
+    @cached_property
+    def _uploads(self) -> dict[str, list[int]]:
+        names = defaultdict(list)
+        for index, path in enumerate(self._paths):
+            for name in _as_uploaded(path):
+                names[name].append(index)
+                names[name.rpartition(".")[0]].append(index)
+        return names
 
     def _ending_in(self, parts: Sequence[str]) -> list[int]:
         depth = len(parts)
@@ -92,88 +113,32 @@ def _are_two_files(first: str, second: str) -> bool:
     return bool(in_s3(first) or in_s3(second)) or not Path(first).samefile(second)
 
 
-def image_keys(columns: Sequence[tuple[AnyPath, pd.Series]]) -> list[pd.Series]:
-    """The image column of each file, rewritten so that one image has one path in all of them."""
-    paths: list[str] = []
-    indices = []
-    for file, column in columns:
-        names = [name for name in column.unique() if name]
-        located = {name: _locate(name, file) for name in names}
-        on_disk = {name for name in names if is_file(located[name])}
-        asked = [located[name] if name in on_disk else name for name in names]
-        bases = {path.rpartition("/")[2] for path in paths}
-        # An earlier file may have named the same images without their extensions.
-        asked = [name.rpartition(".")[0] if _stem(name) in bases else name for name in asked]
-        index_of = dict(zip(names, ImageNames(paths).find(asked, file), strict=True))
-        if names and paths and set(index_of.values()) == {UNKNOWN}:
-            raise OtherImagesError(
-                f"{file} has no image in common with {columns[0][0]}: "
-                f"it names {names[0]!r}, where the other means {paths[0]}"
-            )
-        new: dict[str, int] = {}
-        for name, index in index_of.items():
-            if index == UNKNOWN:
-                index_of[name] = new.setdefault(located[name], len(paths) + len(new))
-            elif name in on_disk:
-                paths[index] = located[name]
-        paths += new
-        indices.append(index_of)
-    return [
-        column.map({"": "", **{name: paths[index] for name, index in index_of.items()}})
-        for (_, column), index_of in zip(columns, indices, strict=True)
-    ]
+def upload_prefixes(names: pd.Series) -> pd.Series:
+    """What Label Studio put before each name, or nothing.
 
-
-def _stem(name: str) -> str:
-    return name.replace("\\", "/").rpartition("/")[2].rpartition(".")[0]
-
-
-def _locate(name: str, file: AnyPath) -> str:
-    """Paths start from their file's folder, except that `count` writes them from where it ran."""
-    beside, from_here = resolve(name, file.parent), resolve(name, Path.cwd())
-    return from_here if is_file(from_here) and not is_file(beside) else beside
-
-
-# By EXIF orientation: whether x and y change places, and then whether each is mirrored.
-_TURNS = np.zeros((9, 3), bool)
-_TURNS[[5, 6, 7, 8], 0] = _TURNS[[2, 3, 6, 7], 1] = _TURNS[[3, 4, 7, 8], 2] = True
-_SHAPE_TOLERANCE = 0.01
-
-
-def onto_images(marks: pd.DataFrame, facts: Sequence[ImageFacts]) -> pd.DataFrame:
-    """Undo a tool's ignoring of EXIF rotation, and its working on a smaller or larger copy.
-
-    `marks` have a `file`, and in `named` the position of their image in `facts`.
+    >>> upload_prefixes(pd.Series(["up/0a1b2c3d-a.jpg", "20240131-a.jpg"])).tolist()
+    ['0a1b2c3d-', '']
     """
-    part = marks[(marks["named"] >= 0) & ((marks["as_stored"] == 1) | (marks["frame_width"] > 0))]
-    if part.empty:
-        return marks
-    images = np.array([(image.width, image.height, image.orientation) for image in facts])
-    size, turns = images[part["named"], :2], _TURNS[images[part["named"], 2]]
-    frame = part[["frame_width", "frame_height"]].to_numpy()
-    is_stated = (frame > 0).all(axis=1)
-
-    lies_across = is_stated & (np.diff(frame) * np.diff(size) < 0).ravel()
-    turns &= ((part["as_stored"] == 1).to_numpy() | (lies_across & turns[:, 0]))[:, None]
-    xy, extent, frame = (
-        np.where(turns[:, :1], pair[:, ::-1], pair)
-        for pair in (part[["x", "y"]].to_numpy(), part[["width", "height"]].to_numpy(), frame)
-    )
-    scale = size / np.where(is_stated[:, None], frame, size)
-    if (misfit := np.abs(scale[:, 0] / scale[:, 1] - 1) > _SHAPE_TOLERANCE).any():
-        mark, (width, height) = part[misfit].iloc[0], size[misfit][0]
-        raise WildtallyError(
-            f"{mark['file']}, row {mark['row']}: made on an image of {mark['frame_width']:g} × "
-            f"{mark['frame_height']:g} pixels, but {mark['image']} is {width} × {height}; "
-            "give the study the images that were labelled"
-        )
-    marks = marks.copy()
-    marks.loc[part.index, ["x", "y"]] = np.where(turns[:, 1:], size - xy * scale, xy * scale)
-    marks.loc[part.index, ["width", "height"]] = extent * scale
-    return marks
+    return names.map({name: _upload_prefix(_base(name)) for name in names.unique()})
 
 
-ANY_IMAGE = -2
+def before_upload(name: str) -> str:
+    """The base name, less any prefix from Label Studio."""
+    return (base := _base(name)).removeprefix(_upload_prefix(base))
+
+
+def _upload_prefix(base: str) -> str:
+    return found[0] if (found := _UPLOAD_PREFIX.match(base)) else ""
+
+
+def _base(name: str) -> str:
+    return name.replace("\\", "/").rpartition("/")[2]
+
+
+def _as_uploaded(name: str) -> set[str]:
+    """Label Studio makes underscores of spaces, and drops brackets and a Mac's accents."""
+    spelt = (unicodedata.normalize(form, before_upload(name)) for form in ("NFC", "NFD"))
+    return {_folded([re.sub(r"[^-\w.]", "", one.replace(" ", "_"))]) for one in spelt}
 
 
 def named_images(marks: pd.DataFrame, images: pd.DataFrame) -> NDArray[np.intp]:

@@ -1,24 +1,154 @@
 """From a study's label files to checked points on its images, and who looked at each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from wildtally import progress
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFacts
-from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
-from wildtally.labels.placement import UNKNOWN, named_images, onto_images, place
-from wildtally.labels.readers.formats import read_marks
-from wildtally.labels.readers.vectors import SHAPEFILE_PARTS
-from wildtally.storage.listing import expand
-from wildtally.storage.paths import AnyPath
-from wildtally.storage.prefetch import fetched_ahead
-from wildtally.storage.results import without_ours
+from wildtally.labels.ambiguity import (
+    in_their_space,
+    lie_outside,
+    on_upright_images,
+    require_crs,
+    require_inside,
+)
+from wildtally.labels.marks import PLACE_COLUMNS
+from wildtally.labels.placement import ANY_IMAGE, UNKNOWN, named_images, place
+from wildtally.labels.repeats import without_repeats
+from wildtally.labels.sources import LabelSet, read_sources
 from wildtally.study.settings import LabelSource
 
 _PAIR = ["target", "observer"]
+_MAX_FILES_NAMED = 10
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    image: str
+    facts: ImageFacts
+    site: str = ""
+    season: str = ""
+    survey: str = ""
+
+
+@dataclass(frozen=True)
+class Labels:
+    points: pd.DataFrame
+    """image, x, y, observer, class and size_px (NaN unless the label was a box or a polygon)."""
+    looked: pd.DataFrame
+    """image and observer: who has a vote where."""
+    found_empty: frozenset[str]
+    """Images of which a file says that someone looked and found none."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Placed:
+    files: pd.DataFrame
+    rows: pd.DataFrame
+    """A mark on an `image`, whose position is `target`. With no x, it says that none were found."""
+    lost: pd.DataFrame
+    """The marks that lie on no image."""
+
+
+def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage]) -> Labels:
+    """Read every source. What a source or its path says overrides the file's own columns."""
+    labels, catalog = read_sources(sources), _catalog(images)
+    require_one_spelling(labels.marks)
+    placed = on_images(labels, images)
+    points, blank = placed.rows[placed.rows["x"].notna()], placed.rows[placed.rows["x"].isna()]
+
+    warnings = about_lost(placed.lost)
+    if len(placed.lost) and points.empty:
+        raise WildtallyError(
+            f"no label lies on any image, such as {catalog['image'].min()}. {warnings[0]}. "
+            "Check the image names, the site and season, and the CRS of a vector file"
+        )
+
+    files = placed.files
+    own = files[(files["named"] >= 0) & files["is_empty"]].rename(columns={"named": "target"})
+    seen = pd.concat([part[["file", "target", "observer"]] for part in (placed.rows, own)])
+    seen = seen.drop_duplicates()
+    looked = who_looked(files, seen, catalog)
+    warnings += [*labels.warnings, *about_repeats(points), *doubtful_votes(seen, looked, catalog)]
+    return Labels(
+        points=points[["image", "x", "y", "observer", "class", "size_px"]].reset_index(drop=True),
+        looked=looked.join(catalog, on="target")[["image", "observer"]].reset_index(drop=True),
+        found_empty=frozenset(catalog["image"][[*blank["target"], *own["target"]]]),
+        warnings=tuple(warnings),
+    )
+
+
+def on_images(labels: LabelSet, images: Sequence[LabelledImage]) -> Placed:
+    catalog, facts = _catalog(images), [image.facts for image in images]
+    labels = in_their_space(with_images_named(labels, catalog), facts)
+    require_crs(labels.marks)
+    labels = replace(labels, marks=_all_named(labels.marks, catalog))
+    marks = on_upright_images(labels, facts)
+
+    points = place(marks, catalog, facts)
+    is_lost = ~marks.index.isin(points["mark"])
+    require_inside(labels, marks, lie_outside(marks, facts) | (is_lost & (marks["crs"] != "")))
+    found_none = (marks["named"] >= 0) & marks["x"].isna()
+    blank = pd.DataFrame({"mark": marks.index[found_none], "target": marks["named"][found_none]})
+    rows = pd.concat([points, blank], ignore_index=True)
+    about = ["file", "origin", "entry", "row", "image", "observer", "class"]
+    rows = rows.join(marks[about], on="mark").join(catalog[PLACE_COLUMNS], on="target")
+    require_one_season(rows)
+    rows = without_repeats(labels, _own_files_first(rows, labels.files, catalog).assign(crs=""))
+    rows = rows.assign(image=catalog["image"].array[rows["target"].to_numpy()])
+    return Placed(labels.files, rows, marks[is_lost & ~found_none])
+
+
+def with_images_named(labels: LabelSet, catalog: pd.DataFrame) -> LabelSet:
+    """Give files and marks, in `named`, the position in `catalog` of any image that they name."""
+    files, marks = (
+        frame.assign(named=named_images(frame, catalog)) for frame in (labels.files, labels.marks)
+    )
+    return replace(labels, files=files, marks=marks)
+
+
+def _catalog(images: Sequence[LabelledImage]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(image.image, image.site, image.season, image.survey) for image in images],
+        columns=["image", *PLACE_COLUMNS],
+        dtype="str",
+    )
+
+
+def _own_files_first(
+    rows: pd.DataFrame, files: pd.DataFrame, catalog: pd.DataFrame
+) -> pd.DataFrame:
+    """Tiles overlap. One with a file on the map named after it takes nothing from another's."""
+    if (files["space"] == "map").sum() < 2:
+        return rows
+    file, image = (
+        names.str.replace(r".*/|\.[^.]*$", "", regex=True).to_numpy()[rows[position].to_numpy()]
+        for names, position in [(files["file"], "origin"), (catalog["image"], "target")]
+    )
+    is_own = pd.Series(file == image, rows.index)
+    is_served = is_own.groupby([rows["target"], rows["observer"]]).transform("any")
+    is_on_map = (files["space"] == "map").to_numpy()[rows["origin"].to_numpy()]
+    is_a_tiles = is_own.groupby(rows["origin"]).transform("any") & is_on_map
+    return rows[is_own | ~(is_served & is_a_tiles)]
+
+
+def _all_named(marks: pd.DataFrame, catalog: pd.DataFrame) -> pd.DataFrame:
+    """Pixels that name no image are on the only one."""
+    if not (unnamed := (marks["crs"] == "") & (marks["named"] == ANY_IMAGE)).any():
+        return marks
+    if len(catalog) > 1:
+        raise WildtallyError(
+            f"{marks['file'][unnamed].iloc[0]} does not say which image its points are on: add an "
+            "`image` column or name one with `columns`, put {image} in the labels' path, or give "
+            "`image:` beside it"
+        )
+    return marks.assign(
+        named=marks["named"].mask(unnamed, 0),
+        image=marks["image"].mask(unnamed, catalog["image"][0]),
+    )
 
 
 def who_looked(files: pd.DataFrame, seen: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
@@ -77,9 +207,6 @@ def doubtful_votes(seen: pd.DataFrame, looked: pd.DataFrame, images: pd.DataFram
     return warnings
 
 
-_MAX_FILES_NAMED = 10
-
-
 def require_one_spelling(marks: pd.DataFrame) -> None:
     """A slip of the shift key would otherwise add a voter, or a class."""
     for column in ("observer", "class"):
@@ -134,126 +261,3 @@ def _by_file(rows: pd.DataFrame, template: str) -> list[str]:
     if len(counts) > _MAX_FILES_NAMED:
         lines[-1] += f"; the same holds in {len(counts) - _MAX_FILES_NAMED} more files"
     return lines
-
-
-_STATED = ["image", "observer", *PLACE_COLUMNS]
-_SIDECARS = (*SHAPEFILE_PARTS, ".shp.xml", ".aux.xml", "thumbs.db", "desktop.ini")
-
-
-@dataclass(frozen=True)
-class LabelledImage:
-    image: str
-    facts: ImageFacts
-    site: str = ""
-    season: str = ""
-    survey: str = ""
-
-
-@dataclass(frozen=True)
-class Labels:
-    points: pd.DataFrame
-    """image, x, y, observer, class and size_px (NaN unless the label was a box or a polygon)."""
-    looked: pd.DataFrame
-    """image and observer: who has a vote where."""
-    found_empty: frozenset[str]
-    """Images of which a file says that someone looked and found none."""
-    warnings: tuple[str, ...]
-
-
-def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage]) -> Labels:
-    """Read every source. What a source or its path says overrides the file's own columns."""
-    catalog = pd.DataFrame(
-        [(image.image, image.site, image.season, image.survey) for image in images],
-        columns=["image", *PLACE_COLUMNS],
-        dtype="str",
-    )
-    files, marks = read_named(sources, catalog)
-
-    facts = [image.facts for image in images]
-    placed = place(onto_images(marks, facts), catalog, facts)
-    placed = placed.join(marks[["file", "row", "observer", "class"]], on="mark")
-    placed = placed.join(catalog, on="target")
-    require_one_season(placed)
-
-    found_none = (marks["named"] >= 0) & marks["x"].isna()
-    lost = marks[~marks.index.isin(placed["mark"]) & ~found_none]
-    warnings = about_lost(lost)
-    if len(lost) and placed.empty:
-        raise WildtallyError(
-            f"no label lies on any image, such as {catalog['image'].min()}. {warnings[0]}. "
-            "Check the image names, the site and season, and the CRS of a vector file"
-        )
-
-    blank = marks[found_none].rename(columns={"named": "target"})
-    own = files[(files["named"] >= 0) & files["is_empty"]].rename(columns={"named": "target"})
-    seen = pd.concat([part[["file", "target", "observer"]] for part in (placed, blank, own)])
-    seen = seen.drop_duplicates()
-    looked = who_looked(files, seen, catalog)
-    warnings += about_repeats(placed) + doubtful_votes(seen, looked, catalog)
-    return Labels(
-        points=placed[["image", "x", "y", "observer", "class", "size_px"]],
-        looked=looked.join(catalog, on="target")[["image", "observer"]].reset_index(drop=True),
-        found_empty=frozenset(catalog["image"][[*blank["target"], *own["target"]]]),
-        warnings=tuple(warnings),
-    )
-
-
-def read_named(
-    sources: Sequence[LabelSource], catalog: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The files and their marks, with the position in `catalog` of any image `named` by each."""
-    files, marks = _read_files(sources, catalog["image"])
-    require_one_spelling(marks)
-    files["named"], marks["named"] = named_images(files, catalog), named_images(marks, catalog)
-    return files, marks
-
-
-def _read_files(
-    sources: Sequence[LabelSource], images: pd.Series
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """What the study says of each file, and all of their rows."""
-    found = {}
-    for source in sources:
-        for path, placeholders in label_files(source):
-            stated = {key: getattr(source, key) or placeholders.get(key, "") for key in _STATED}
-            # Two patterns may match one file, whose points must not count twice.
-            found[path, *stated.values()] = source, path, stated
-    files, parts = [], []
-    fetched = fetched_ahead(found.values(), lambda entry: [entry[1]])
-    for source, path, stated in progress.track(fetched, "Reading labels", total=len(found)):
-        marks = read_marks(path, crs=source.crs, header=source.header, columns=source.columns)
-        in_pixels = marks.space == "pixels"
-        if in_pixels and not stated["image"] and (marks.rows["image"] == "").any():
-            if len(images) > 1:
-                raise WildtallyError(
-                    f"{path} does not say which image its points are on: add an `image` column, "
-                    "put {image} in the labels' path, or give `image:` beside it"
-                )
-            stated["image"] = images[0]
-        crs = "" if in_pixels or marks.rows.empty else marks.known_crs()
-        traits = {"is_empty": marks.rows.empty, "lists_visits": marks.lists_visits}
-        files.append({"file": str(path), "crs": crs, **traits, **stated})
-        parts.append(marks.rows)
-
-    said = pd.DataFrame(files)
-    rows = pd.concat(parts, ignore_index=True).astype(dict.fromkeys([*_STATED, "class"], "str"))
-    by_row = said.loc[said.index.repeat([len(part) for part in parts])].reset_index(drop=True)
-    for key in _STATED:
-        rows[key] = by_row[key].where(by_row[key] != "", rows[key])
-    for frame in (said, rows):
-        for key in frame.columns.intersection([*PLACE_COLUMNS, "observer", "class"]):
-            frame[key] = tidy_names(frame[key])
-    return said, rows.join(by_row[["file", "crs"]])
-
-
-def is_sidecar(path: AnyPath) -> bool:
-    """A file that a program leaves beside the one that matters."""
-    name = path.name.lower()
-    return name.startswith("~$") or name.endswith(_SIDECARS)
-
-
-def label_files(source: LabelSource) -> list[tuple[AnyPath, dict[str, str]]]:
-    found = without_ours([pair for pair in expand(source.path) if not is_sidecar(pair[0])])
-    if not found:
-        raise WildtallyError(f"no label file matches {source.path}")
-    return found

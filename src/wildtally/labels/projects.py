@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from wildtally.labels.readers.mark import SOURCE_FIELD
+from wildtally.labels.readers.base import SOURCE_FIELD
 from wildtally.storage.files import write_text
 
 _DOT_PX = 5

@@ -1,21 +1,16 @@
-"""Drafting a first study from what a folder holds: its image table, and its labels."""
+"""Drafting a first study from what a folder holds."""
 
 import os
 import re
 import textwrap
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import yaml
-from pyproj import CRS
-from scipy.spatial import KDTree
 
 from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
 from wildtally.errors import ImageError, StoreError, WildtallyError
@@ -23,27 +18,30 @@ from wildtally.imagery.bands import NIR, RGB, is_placeholder
 from wildtally.imagery.files import read_facts
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.inventory import Inventory, may_hold_pictures, take_inventory
-from wildtally.labels.marks import PLACE_COLUMNS, TEXT_COLUMNS, Marks
+from wildtally.labels.marks import TEXT_COLUMNS
 from wildtally.labels.placement import UNKNOWN, ImageNames
-from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
-from wildtally.labels.readers.formats import TOOL_SUFFIXES, read_marks
+from wildtally.labels.readers import is_companion
 from wildtally.labels.readers.tables import holds_marks
-from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.onboarding.label_drafts import (
+    SOURCE_PHOTO,
+    dot_masks_among,
+    draft_labels,
+    source_photos,
+)
 from wildtally.progress import track
-from wildtally.reports.page import counted
 from wildtally.reports.passed_over import passed_over_text
 from wildtally.storage.files import write_text
-from wildtally.storage.listing import expand, forget, resolve
+from wildtally.storage.listing import forget, resolve
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.tables import read_table, write_table
-from wildtally.study.settings import LabelSource
 
 _THEIR_NAMES = {
     "image": (*TEXT_COLUMNS["image"], "photo", "image_name", "path"),
     "count": ("count", "counts", "total", "label", "n"),
 }
 _MOST_FAILURES = 5
+_ROBOFLOW_COPY = r"([^/]+)\.rf\.[0-9a-f]{32}\.\w+$"
 _BAND_SET = re.compile(r"(?<![a-z])(pan|ms|mul|multi)(?![a-z])", re.IGNORECASE)
 
 
@@ -107,6 +105,8 @@ def _as_image_table(path: AnyPath, pictures: Sequence[AnyPath]) -> _Table | None
     theirs = {
         ours: next((n for n in names if n in found), ours) for ours, names in _THEIR_NAMES.items()
     }
+    if "group" not in found:
+        theirs["group"] = next(filter(SOURCE_PHOTO.fullmatch, found.columns), "group")
     columns = {ours: name for ours, name in theirs.items() if name != ours}
     rows = found.rename(columns={name: ours for ours, name in columns.items()})
     rows = rows.reindex(columns=COLUMNS, fill_value="").astype("str")
@@ -147,147 +147,6 @@ def _from_names(folder: AnyPath, pictures: Sequence[AnyPath], assumed: list[str]
     return rows.reindex(columns=COLUMNS, fill_value="").astype("str")
 
 
-_SUFFIXES = {*TABLE_SUFFIXES, *TOOL_SUFFIXES, *VECTOR_SUFFIXES}
-_AREA_WORDS = re.compile(r"mask|aoi|area|boundar|outline", re.IGNORECASE)
-_RADIUS_RANGE_PX = (3, 50)
-
-Entry = dict[str, str]
-
-
-@dataclass(frozen=True)
-class DraftedLabels:
-    entries: list[Entry]
-    radius: str
-    assumed: list[str]
-
-
-def draft_labels(
-    folder: AnyPath, images: DraftedImages, others: Sequence[AnyPath]
-) -> DraftedLabels:
-    by_suffix, unread = defaultdict(list), []
-    files = [path for path in others if path.suffix.lower() in _SUFFIXES and path != images.file]
-    for path in track(
-        fetched_ahead(files, lambda path: [path]), "Reading labels", total=len(files)
-    ):
-        try:
-            marks = read_marks(path)
-        except StoreError:
-            raise
-        except WildtallyError:
-            unread.append(str(path_in(folder, path)))
-            continue
-        is_area = marks.space == "map" and marks.rows["width"].notna().all()
-        if not (is_area and _AREA_WORDS.search(str(path_in(folder, path)))):
-            by_suffix[path.suffix.lower()].append(marks)
-    assumed = (
-        [f"These are not needed, or cannot be read as points: {_some(unread)}."] if unread else []
-    )
-
-    # The same labels often stand in two formats, and must not count twice.
-    for suffix in sorted(
-        by_suffix, key=lambda suffix: -sum(len(m.rows) for m in by_suffix[suffix])
-    ):
-        entries = [_entry(marks, images) for marks in by_suffix[suffix]]
-        try:
-            points = _points_by_file(entries, images)
-        except StoreError:
-            raise
-        except WildtallyError as error:
-            assumed.append(f"The {suffix} files are not used: {error}.")
-            continue
-        if points.empty:
-            continue
-        assumed.append(f"The labels are in {counted(len(entries), f'{suffix} file')}.")
-        if rest := sorted(set(by_suffix) - {suffix}):
-            assumed.append(f"The {' and '.join(rest)} files only repeat them, and are not used.")
-        if any("crs" in entry for entry in entries):
-            assumed.append("Labels that state no CRS are in that of the images.")
-        if observers := _observers(points):
-            entries = [
-                {**entry, "observer": observers.get(entry["path"], "sole")} for entry in entries
-            ]
-            names = _some(sorted(set(observers.values())))
-            assumed.append(f"Files that mark the same image are by different observers: {names}.")
-        said_empty = images.rows["image"][images.rows["count"] == "0"]
-        if n := len(set(images.facts) - {*points["image"], *said_empty}):
-            assumed.append(
-                f"Images without points ({n:,}) are unlabelled, unless a file says that they are "
-                "empty. If they were all searched, add `missing_labels: empty`."
-            )
-        radius, basis = _radius(points, images)
-        assumed.append(f"A detection within {radius} of a label is the same animal: {basis}.")
-        return DraftedLabels(_as_pattern(folder, entries), radius, assumed)
-    return DraftedLabels([], "", assumed)
-
-
-def _entry(marks: Marks, images: DraftedImages) -> Entry:
-    entry = {"path": str(marks.path)}
-    if marks.space == "pixels" and (marks.rows["image"] == "").all() and len(images.facts) > 1:
-        entry["image"] = marks.path.stem
-    if marks.space == "map" and not marks.crs:
-        places = (facts.georeference for facts in images.facts.values())
-        if grid := next(filter(None, places), None):
-            entry["crs"] = CRS(grid.crs).to_string()
-    return entry
-
-
-def _points_by_file(entries: Sequence[Entry], images: DraftedImages) -> pd.DataFrame:
-    """The points on the images, with their file as the observer."""
-    rows = images.rows.drop_duplicates("image")[["image", *PLACE_COLUMNS]].to_numpy()
-    known = [LabelledImage(i, images.facts[i], *where) for i, *where in rows if i in images.facts]
-    sources = [LabelSource.model_validate({**e, "observer": e["path"]}) for e in entries]
-    return read_labels(sources, known).points
-
-
-def _observers(points: pd.DataFrame) -> dict[str, str]:
-    """For files that share an image, the words of their path that tell them apart."""
-    names = {}
-    for files in points.groupby("image")["observer"].unique():
-        words = [re.findall(r"[^\W_]+", file) for file in files]
-        shared = set(words[0]).intersection(*words)
-        for file, own in zip(files, words, strict=True) if len(files) > 1 else ():
-            names[file] = (
-                "-".join(dict.fromkeys(w for w in own if w not in shared)) or Path(file).stem
-            )
-    return names
-
-
-def _radius(points: pd.DataFrame, images: DraftedImages) -> tuple[str, str]:
-    radius_px, basis = points["size_px"].median() / 2, "half the median size of the labels"
-    if not radius_px >= 1:
-        groups = (own[["x", "y"]].to_numpy() for _, own in points.groupby(["image", "observer"]))
-        gaps = np.concatenate([KDTree(xy).query(xy, k=2)[0][:, 1] for xy in groups])
-        radius_px = np.clip(np.quantile(gaps, 0.25, method="lower") / 2, *_RADIUS_RANGE_PX)
-        basis = "a guess from their spacing, which should be about an animal's length"
-    places = [facts.georeference for facts in images.facts.values()]
-    metres = [grid.resolution_m for grid in places if grid]
-    if len(metres) < len(places):
-        return f"{radius_px:.0f} px", basis
-    return f"{float(f'{radius_px * np.median(metres):.2g}'):g} m", basis
-
-
-def _as_pattern(folder: AnyPath, entries: list[Entry]) -> list[Entry]:
-    """One glob, if there is one that stands for just these files."""
-    paths = {as_path(entry["path"]) for entry in entries}
-    keys = {frozenset(entry) - {"path"} for entry in entries}
-    if len(entries) > 1 and keys in ({frozenset()}, {frozenset({"image"})}):
-        first = min(paths, key=lambda path: str(path).split("/"))
-        stem = "{image}" if "image" in entries[0] else "*"
-        for parent, name in product((first.parent, folder / "**"), (first.stem, stem)):
-            # Tables and JSON of our own will come to lie in the folder, and would match too.
-            is_wide = name == stem and parent in (folder, folder / "**")
-            if is_wide and first.suffix.lower() in (".csv", ".json"):
-                continue
-            pattern = str(parent / (name + first.suffix))
-            if {path for path, _ in expand(pattern)} == paths:
-                return [{"path": pattern}]
-    return entries
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
-
-
 def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str, Any]:
     """Write study.yaml in `folder`, or in `out`, and say what was assumed. No file is replaced."""
     folder, home = _absolute(folder), _absolute(out or folder)
@@ -299,10 +158,13 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str
         raise WildtallyError(f"{path} exists already: remove it, or choose another folder for it")
     inventory = take_inventory([str(folder)])
     pictures = [entry.path for entry in inventory.imagery]
-    others = [file for file in inventory.others if not is_sidecar(file)]
+    others = [file for file in inventory.others if not is_companion(file)]
 
-    images = draft_images(folder, pictures, others)
-    labels = draft_labels(folder, images, others)
+    masks = dot_masks_among(pictures)
+    images = draft_images(folder, [one for one in pictures if one not in masks], others)
+    files = [file for file in (*others, *sorted(masks, key=str)) if file != images.file]
+    labels = draft_labels(folder, files, images.rows, images.facts)
+    images = _grouped(images, source_photos(labels.tables, list(images.facts)))
     assumed = [*images.assumed, *labels.assumed, *_not_read(inventory)]
     own_table = images.file if images.is_usable else None
     table = own_table or _write_image_table(images, home, assumed)
@@ -347,6 +209,32 @@ def _not_read(inventory: Inventory) -> list[str]:
         [one for one in inventory.passed_over if may_hold_pictures(one["reason"])]
     )
     return failures + [f"These are not to be used: {passed_over}."] * bool(passed_over)
+
+
+def _grouped(images: DraftedImages, photos: Mapping[str, str]) -> DraftedImages:
+    """Tiles of one photo, and Roboflow's altered copies of one, must share a split."""
+    rows = images.rows
+    if rows["group"].any():
+        return images
+    group = rows["image"].map(lambda image: photos.get(image, ""))
+    said = "Tiles of one source photo are a group."
+    if not group.any():
+        stem = rows["image"].str.extract(_ROBOFLOW_COPY)[0]
+        # It alters only training images, so a name that stands in two splits is a namesake.
+        group = (stem + ("-" + rows["split"]).where(rows["split"] != "", "")).fillna("")
+        group = group.where(group.duplicated(keep=False), "")
+        said = "Roboflow's altered copies of an image are a group."
+    if not group.any():
+        return images
+    rows, assumed = rows.assign(group=group), [*images.assumed, said]
+    placed = rows[(rows["group"] != "") & (rows["split"] != "")]
+    if (torn := placed.groupby("group")["split"].nunique() > 1).any():
+        rows = rows.assign(split="")
+        assumed.append(
+            f"The tiles of {torn.sum():,} photos, such as {torn.idxmax()}, lie in several splits, "
+            "which would flatter the model. The splits are therefore drawn anew."
+        )
+    return replace(images, rows=rows, is_usable=False, columns={}, assumed=assumed)
 
 
 def _absolute(path: str | AnyPath) -> AnyPath:

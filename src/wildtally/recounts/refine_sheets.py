@@ -22,13 +22,12 @@ from PIL import Image
 from wildtally.datasets.recounts import Point, Recount, read_recounts
 from wildtally.datasets.validation import MAX_COUNT
 from wildtally.errors import WildtallyError
-from wildtally.imagery.files import open_image
+from wildtally.imagery.files import open_image, read_facts
 from wildtally.imagery.formats import BROWSER_SUFFIXES
-from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.preview import to_rgb
-from wildtally.labels.points import LabelledImage, is_sidecar, read_labels
-from wildtally.labels.readers.formats import TOOL_SUFFIXES
-from wildtally.labels.readers.vectors import VECTOR_SUFFIXES
+from wildtally.labels.points import LabelledImage, read_labels
+from wildtally.labels.readers import is_table, may_hold_labels
 from wildtally.progress import note, track
 from wildtally.recounts.pictures import outlined
 from wildtally.recounts.selection import PICTURES, PLAN, Draw, Pool, SheetPlan
@@ -36,7 +35,7 @@ from wildtally.recounts.sheets import SHEET, RecountSheet
 from wildtally.storage.files import write_text
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.prefetch import at_hand, fetched_ahead
-from wildtally.storage.tables import BLANKS, EXCEL_SUFFIXES, Table, write_table
+from wildtally.storage.tables import BLANKS, Table, write_table
 from wildtally.study.settings import LabelSource
 
 PAGE = "page.html"
@@ -72,7 +71,10 @@ def write_sheet(
 
 def _is_plain_photo(row: dict[str, Any]) -> bool:
     is_photo = row["image"].lower().endswith(BROWSER_SUFFIXES)
-    return is_photo and row["dtype"] == "uint8" and not (row["area"] or row["pan"])
+    if not is_photo or row["dtype"] != "uint8" or row["area"] or row["pan"]:
+        return False
+    # Labelling tools differ in whether they turn a photo, so it is drawn upright for them.
+    return read_facts(ImageFiles(row["image"])).orientation == 1
 
 
 def _names(images: Sequence[dict[str, Any]]) -> list[str]:
@@ -101,22 +103,25 @@ def _write_picture(row: dict[str, Any], path: Path, bands: Sequence[str] | None)
     Image.fromarray(rgb).save(path)
 
 
-_SUFFIXES = {".csv", ".tsv", *EXCEL_SUFFIXES, *TOOL_SUFFIXES, *VECTOR_SUFFIXES}
-
-
 def read_points(folder: AnyPath, plan: SheetPlan, pool: Pool) -> dict[str, tuple[Point, ...]]:
     """By picture's name, from every label file in or under the sheet's folder."""
     paths = pool.images.drop_duplicates("picture").set_index("picture")["image"]
     pictures = [
-        LabelledImage(str(folder / PICTURES / name), pool.archive.facts[paths[request.picture]])
+        LabelledImage(
+            str(folder / PICTURES / name),
+            _as_drawn(name, pool.archive.facts[paths[request.picture]]),
+        )
         for name, request in zip(plan.names, plan.requests, strict=True)
         if request.picture in paths
     ]
     by_stem = {Path(picture.image).stem: picture.image for picture in pictures}
     points: dict[str, tuple[Point, ...]] = {}
     sources: dict[str, str] = {}
+    # Earlier sheets hold turned photos as they are stored.
+    orientation = next(filter(None, (one.orientation for one in pool.study.labels)), None)
     for path in _label_files(folder) if pictures else ():
-        labels = read_labels([LabelSource(path=str(path), image=by_stem.get(path.stem))], pictures)
+        said = LabelSource(path=str(path), image=by_stem.get(path.stem), orientation=orientation)
+        labels = read_labels([said], pictures)
         for warning in labels.warnings:
             note(warning)
         marked = labels.points.assign(kind=_as_study_classes(labels.points["class"], pool, path))
@@ -132,12 +137,18 @@ def read_points(folder: AnyPath, plan: SheetPlan, pool: Pool) -> dict[str, tuple
     return points
 
 
+def _as_drawn(name: str, facts: ImageFacts) -> ImageFacts:
+    return replace(facts, orientation=1) if name.endswith(".png") else facts
+
+
 def _label_files(folder: AnyPath) -> list[AnyPath]:
     found: list[AnyPath] = [*folder.rglob("[!.]*")]
     return [
         path
         for path in sorted(found, key=str)
-        if path.suffix.lower() in _SUFFIXES and not is_sidecar(path)
+        if may_hold_labels(path) and path.suffix.lower() not in BROWSER_SUFFIXES
+        # A text file is someone's notes, unless it is YOLO's.
+        if not (path.suffix.lower() == ".txt" and is_table(path))
         if path.name != PLAN and path.stem.lower() != Path(SHEET).stem
     ]
 

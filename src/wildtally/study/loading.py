@@ -17,7 +17,7 @@ from wildtally.storage.files import read_json, read_text
 from wildtally.storage.listing import forget, resolve
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.study.search import nested
-from wildtally.study.settings import Study
+from wildtally.study.settings import LabelSource, Study
 from wildtally.study.tasks import TASK_RULES
 
 MAX_STUDY_BYTES = 1 << 20
@@ -99,6 +99,19 @@ def build_study(written: Mapping[str, Any]) -> Study:
         raise WildtallyError(f"`recipe` must be {' or '.join(recipes)}")
     try:
         return Study.model_validate(_merged(recipes[recipe], written))
+    except ValidationError as error:
+        raise WildtallyError("; ".join(map(_explain, error.errors()[:10]))) from None
+
+
+def label_source(path: str, overrides: Sequence[str]) -> LabelSource:
+    """An entry of `labels`, from overrides such as ``columns.image=Photo``."""
+    written: dict[str, Any] = reduce(_merged, map(_override, overrides), {})
+    if unknown := written.keys() - (names := LabelSource.model_fields.keys() - {"path"}):
+        raise WildtallyError(
+            f"`{min(unknown)}` is not a setting of labels; they are {', '.join(sorted(names))}"
+        )
+    try:
+        return LabelSource.model_validate({**written, "path": path})
     except ValidationError as error:
         raise WildtallyError("; ".join(map(_explain, error.errors()[:10]))) from None
 

@@ -21,18 +21,33 @@ from wildtally.study.tasks import TASK_RULES, LossName, NetworkName, TaskName, T
 
 class LabelSource(Settings):
     path: str = Field(
-        description="A file or a glob. {site}, {observer}, {season}, {survey} and {image} match "
-        "a part of the path and name it."
+        description="A file, a folder or a glob. {site}, {observer}, {season}, {survey} and "
+        "{image} match a part of the path and name it."
     )
     observer: str | None = Field(None, description="Who made these labels.")
     image: str | None = Field(None, description="The image that they were made on.")
     site: str | None = Field(None, description="The site that they belong to.")
     season: str | None = Field(None, description="The season that they belong to.")
     survey: str | None = Field(None, description="The flight or pass that they belong to.")
-    crs: str | None = Field(None, description="The CRS of a vector file that states none.")
+    crs: str | None = Field(
+        None, description="Of a file that states none. pixels: a table is not on the map."
+    )
     columns: dict[str, str] = Field({}, description="The file's own names for our columns.")
     header: tuple[str, ...] | None = Field(
         None, description="The column names of a table that has no header row."
+    )
+    layer: str | None = Field(None, description="The layer or KML folder that holds the labels.")
+    orientation: Literal["upright", "stored"] | None = Field(
+        None, description="Whether the labelling tool turned photos by their EXIF."
+    )
+    outside: Literal["drop"] | None = Field(
+        None, description="Leave out points beyond their image, however many they are."
+    )
+    repeats: Literal["add", "replace"] | None = Field(
+        None, description="What these labels do to their observer's others on the same image."
+    )
+    dots: Literal["patches", "pixels"] | None = Field(
+        None, description="What stands for one animal in a dot mask."
     )
 
 

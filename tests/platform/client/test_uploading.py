@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 import wildtally
+from tests.labels.samples import BESIDE, YOLO, dot_mask, write, write_photo
 from wildtally.datasets.recounts import Recount, add_recounts, read_recounts
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
@@ -119,6 +120,18 @@ def test_labels_find_their_images_among_namesakes(submitted, seals, whole_paths)
     for _ in ("new", "already there"):
         images = dataset(submitted(seals, "images='?/1.jpg'", "labels='?/points.csv'")).images
         assert list(images["count"]) == [1, 2]
+
+
+def test_yolo_takes_its_classes_along_and_a_dot_mask_finds_its_image(submitted, tmp_path):
+    study = "name: birds\ntask: detection\nimages: .\nmatch_radius: 5 px\n"
+    files = {"train/labels/a.txt": YOLO, "valid/labels/a.txt": "", **BESIDE}
+    files |= {"001dots.png": dot_mask(), "study.yaml": f"{study}labels: [data.yaml]"}
+    write(folder := tmp_path / "birds", files)
+    for name in ("train/images/a.jpg", "valid/images/a.jpg", "001cell.jpg"):
+        write_photo(folder / name)
+    uploaded = dataset(submitted(folder))
+    assert list(uploaded.images["count"]) == [2, 2, 0]
+    assert uploaded.classes == ("bull", "green", "pup", "red")
 
 
 def test_labels_that_would_move_to_another_image_are_refused(submitted, seals, server):

@@ -3,22 +3,33 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from wildtally.labels.readers.mark import Mark, Shape, box, number, outline, point
+from wildtally.labels.readers.base import (
+    LabelFile,
+    Mark,
+    Reader,
+    Shape,
+    box,
+    number,
+    outline,
+    point,
+)
 
 
-def read(document: Element) -> Iterator[Mark]:
+def _marks(file: LabelFile) -> Iterator[Mark]:
+    document = file.xml
     if document.find("track") is not None:
         raise ValueError("it holds tracks of a video: export it as 'CVAT for images'")
     tasks = [*document.iterfind("meta//task"), *document.iterfind("meta/job")]
     assignees = {task.findtext("id"): task.findtext("assignee/username", "") for task in tasks}
-    for image in document.findall("image"):
+    for entry, image in enumerate(document.findall("image")):
         # Only a project's export, which holds several tasks, says which one an image is in.
         observer = assignees.get(image.get("task_id", next(iter(assignees), None)), "")
         observer = observer if all(assignees.values()) else ""
         frame = (number(image.get("width", 0)), number(image.get("height", 0)))
         for drawn in image:
             for shape in _shapes(drawn):
-                yield Mark(image.attrib["name"], shape, drawn.get("label", ""), observer, frame)
+                kind = drawn.get("label", "")
+                yield Mark(image.attrib["name"], shape, kind, observer, frame, entry=entry)
 
 
 def _shapes(drawn: Element) -> list[Shape]:
@@ -45,3 +56,6 @@ def _shapes(drawn: Element) -> list[Shape]:
 
 def _vertices(drawn: Element) -> list[list[str]]:
     return [pair.split(",") for pair in drawn.attrib["points"].split(";")]
+
+
+READER = Reader.of_tool("CVAT", [".xml"], lambda file: file.xml.tag == "annotations", _marks)

@@ -1,17 +1,28 @@
-"""The marker files of ImageJ's Cell Counter, one for each image."""
+"""The marker files of ImageJ's Cell Counter, one for each image.
+
+Plain ImageJ turns a photo by its EXIF and Fiji does not, and the file does not say which made it.
+"""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
 
-from wildtally.labels.readers.mark import NOTHING_FOUND, Mark, point
+from wildtally.labels.readers.base import NOTHING_FOUND, LabelFile, Mark, Reader, point
 
 
-def read(document: Element) -> Iterator[Mark]:
-    image = document.findtext("Image_Properties/Image_Filename", "")
-    if document.find(".//Marker") is None:
+def _marks(file: LabelFile) -> Iterator[Mark]:
+    image = file.xml.findtext("Image_Properties/Image_Filename", "")
+    if file.xml.find(".//Marker") is None:
         yield Mark(image, NOTHING_FOUND)
-    for counter in document.iter("Marker_Type"):
+    for counter in file.xml.iter("Marker_Type"):
         kind = counter.findtext("Name") or f"Type {counter.findtext('Type', '').strip()}"
         for marker in counter.iter("Marker"):
             shape = point(marker.findtext("MarkerX", ""), marker.findtext("MarkerY", ""))
-            yield Mark(image, shape, kind, as_stored=True)
+            yield Mark(image, shape, kind)
+
+
+READER = Reader.of_tool(
+    "ImageJ's Cell Counter",
+    [".xml"],
+    lambda file: file.xml.tag == "CellCounter_Marker_File",
+    _marks,
+    lists_visits=True,
+)

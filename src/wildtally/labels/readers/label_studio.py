@@ -7,34 +7,48 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from wildtally.labels.readers.mark import NOTHING_FOUND, SOURCE_FIELD, Mark, Shape, number, outline
+from wildtally.labels.marks import UPRIGHT
+from wildtally.labels.readers.base import (
+    NOTHING_FOUND,
+    SOURCE_FIELD,
+    LabelFile,
+    Mark,
+    Reader,
+    Shape,
+    number,
+    outline,
+)
 
-# Label Studio's own parts of an address: a host, a storage route, and the prefix of an upload.
+# Label Studio's own parts of an address: a host and a storage route. The prefix that it gives
+# an upload stays, since only that tells two uploads of one name apart.
 _ADDRESS = re.compile(
-    r"(?:\w+://[^/]*/?)?(?:/?data/(?:local-files/?\?d=|upload/\d+/(?:[0-9a-f]{8}-)?))?([^?]*)"
+    r"(?:\w+://[^/]*/?)?(?:/?data/(?:local-files/?\?d=|upload/(?:\d+/)?))?([^?]*)"
 )
 _UNREADABLE = ("brush", "bitmask", "vector", "video", "magicwand")
 
 
-def read(tasks: Any) -> Iterator[Mark]:
+def _marks(file: LabelFile) -> Iterator[Mark]:
+    tasks = file.json
     if not all("data" in task for task in tasks):
         raise ValueError("export it as JSON, not as JSON-MIN")
     # In what Label Studio exports, predictions are a model's guesses that nobody has accepted.
     key = "annotations" if any("annotations" in task for task in tasks) else "predictions"
-    for task in tasks:
+    for entry, task in enumerate(tasks):
         image = _image(task["data"])
         submitted = [one for one in task.get(key, []) if not one.get("was_cancelled")]
         submitted.sort(key=lambda one: one.get("updated_at") or "")
         latest = {_observer(one.get("completed_by")): one for one in submitted}
         for observer, annotation in latest.items():
-            marks = list(_marks(annotation["result"], image, observer))
-            yield from marks or [Mark(image, NOTHING_FOUND, observer=observer)]
+            marks = list(_regions(annotation["result"], image, observer))
+            for mark in marks or [Mark(image, NOTHING_FOUND, observer=observer)]:
+                # It runs in a browser, which turns photos.
+                yield mark._replace(shown=UPRIGHT, entry=entry)
 
 
 def _image(data: Any) -> str:
     """
     >>> _image({"image": "/data/upload/18/0a1b2c3d-a.jpg"}), _image({"img": "s3://b/x/a%20b.jpg"})
-    ('a.jpg', 'x/a b.jpg')
+    ('0a1b2c3d-a.jpg', 'x/a b.jpg')
     """
     if SOURCE_FIELD in data:
         return str(data[SOURCE_FIELD])
@@ -49,7 +63,7 @@ def _observer(user: Any) -> str:
     return "" if user is None else str(user)
 
 
-def _marks(results: Any, image: str, observer: str) -> Iterator[Mark]:
+def _regions(results: Any, image: str, observer: str) -> Iterator[Mark]:
     # A region's shape, its label and any choices made about it may be results with one id.
     regions = defaultdict(list)
     for position, result in enumerate(results):
@@ -85,3 +99,14 @@ def _shape(value: Any, across: float, down: float) -> Shape:
     return Shape(
         x + (width * cos - height * sin) / 2, y + (width * sin + height * cos) / 2, width, height
     )
+
+
+def _recognises(file: LabelFile) -> bool:
+    """Also its JSON-MIN, to say how to export it."""
+    if not isinstance(file.json, list):
+        return False
+    keys = {"data", "annotation_id", "image", "img"}
+    return not file.json or any(isinstance(t, dict) and keys & t.keys() for t in file.json)
+
+
+READER = Reader.of_tool("Label Studio", [".json"], _recognises, _marks, lists_visits=True)

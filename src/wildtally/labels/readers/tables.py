@@ -1,67 +1,148 @@
-"""Tables of points, boxes or shapes, in pixels. A row with none says "looked, and found none"."""
+"""Tables of points, boxes or shapes. A row with none says "looked, and found none"."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container
+from dataclasses import replace
 
 import pandas as pd
 import shapely
 
-from wildtally.errors import WildtallyError
-from wildtally.labels.marks import TEXT_COLUMNS, Marks, mark_rows
-from wildtally.labels.readers.mark import centres
+from wildtally.imagery.formats import IMAGE_SUFFIXES
+from wildtally.labels.marks import (
+    EITHER,
+    TEXT_COLUMNS,
+    Marks,
+    NotLabelsError,
+    ambiguous,
+    mark_rows,
+)
+from wildtally.labels.readers.base import LabelFile, Reader, centres
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.tables import ColumnError, Table, first_row, read_table
+from wildtally.storage.tables import (
+    EXCEL_SUFFIXES,
+    OTHER_SPREADSHEETS,
+    ColumnError,
+    Table,
+    first_row,
+    read_table,
+)
+from wildtally.study.settings import LabelSource
 
 POINT = ("x", "y")
 BOX = ("xmin", "ymin", "xmax", "ymax")
 GEOMETRY = "geometry"
-POSITIONS = (*POINT, *BOX, GEOMETRY)
+_HERDNET_BOX = ("x_min", "y_min", "x_max", "y_max")
+POSITIONS = (*POINT, *BOX, *_HERDNET_BOX, GEOMETRY)
+MAPPABLE = (*TEXT_COLUMNS, *POINT, *BOX, GEOMETRY, "score")
 _RETINANET = ("image", *BOX, "class")
+# Of TensorFlow's object detection, which Roboflow exports. The size is the image's.
+_TENSORFLOW = ["filename", "width", "height", "class", *BOX]
+_IMAGEJ_RESULTS = {"area", "mean"}
+
+_IMAGE_COLUMN = re.compile(
+    r"(source_?|base_?)?(image|img|photo|photograph|pic|picture|frame|tile|scene|file|path)s?"
+    r"_?(id|name|file|filename|path|no|nr|num|number)?"
+)
+_IMAGE_NAME = rf"(?i).+({'|'.join(map(re.escape, IMAGE_SUFFIXES))})(:.*)?"
+_CAMERA_NAME = r"\S*[A-Za-z][_-]?\d{4,}\S*"
 
 
-def read_point_table(
-    path: AnyPath, *, header: Sequence[str] | None = None, columns: Mapping[str, str] | None = None
-) -> Marks:
-    renames = {theirs: ours for ours, theirs in (columns or {}).items()}
+class NoPositionsError(ColumnError, NotLabelsError):
+    """A table has no columns of coordinates."""
+
+
+def label_table(path: AnyPath, source: LabelSource) -> Table:
+    """Under our names for the columns that the user has mapped."""
+    renames = {theirs: ours for ours, theirs in source.columns.items()}
     try:
-        table = read_table(path, expected=POSITIONS, header=header, renames=renames)
+        table = read_table(path, expected=POSITIONS, header=source.header, renames=renames)
     except ColumnError as error:
-        if header or not (header := retinanet_header(path)):
-            raise ColumnError(
-                f"{error}. In a study, give `columns` or `header` beside the labels' `path`"
-            ) from None
+        if source.header or not (header := retinanet_header(path)):
+            raise _no_positions(error) from None
         table = read_table(path, expected=BOX, header=header)
     table.require(*renames.values())
-    return marks_in(table)
+    return table
 
 
 def retinanet_header(path: AnyPath) -> list[str] | None:
-    """keras-retinanet's table has no header. Any further columns are passed over."""
+    """keras-retinanet's table has no header, and people add columns of their own."""
     cells = first_row(path)
-    extra = len(cells) - len(_RETINANET)
-    if extra >= 0 and re.fullmatch(r".+\.[a-zA-Z]\w{1,3}(\n[\d.,-]*){4}", "\n".join(cells[:5])):
-        return [*_RETINANET, *[""] * extra]
+    known = len(_RETINANET)
+    if len(cells) >= known and re.fullmatch(
+        r".+\.[a-zA-Z]\w{1,3}(\n[\d.,-]*){4}", "\n".join(cells[:5])
+    ):
+        return [*_RETINANET, *(f"column_{n + 1}" for n in range(known, len(cells)))]
     return None
 
 
 def holds_marks(columns: Container[str]) -> bool:
     """A table of counts may have a geometry too, so that tells only in DeepForest's layout."""
     is_deepforest = GEOMETRY in columns and "image_path" in columns and "count" not in columns
-    return is_deepforest or any(all(name in columns for name in names) for names in (POINT, BOX))
+    layouts = (POINT, BOX, _HERDNET_BOX)
+    return is_deepforest or any(all(name in columns for name in names) for names in layouts)
 
 
-def marks_in(table: Table) -> Marks:
+def _read(file: LabelFile) -> Marks:
+    table = label_table(file.local, file.source)
+    is_herdnet = {"images", "labels"} <= set(table.rows)
+    # These programs may have ignored EXIF. Any other table is upright, as our own are.
+    is_from_tool = is_herdnet or set(table.rows) >= _IMAGEJ_RESULTS
+    table = _in_our_names(table, is_herdnet=is_herdnet)
     names_images = any(name in table.rows for name in TEXT_COLUMNS["image"])
     numbers = _shapes(table) if names_images and _needs_geometry(table) else _coordinates(table)
-    has_any = numbers["x"].notna()
-    if has_any.sum() > 2 and all(0 < numbers[name].abs().max() < 1 for name in POINT):
-        raise WildtallyError(
-            f"every coordinate in {table.path} is below 1: give pixels, not fractions of the image"
+    if not names_images and not file.source.image:
+        _require_no_image_column(table)
+    if is_herdnet:  # Its class 0 is the background.
+        numbers = numbers.mask(
+            (numbers["x"] == 0) & (numbers["y"] == 0) & (table.rows["labels"] == "0")
         )
-    if "score" in table.rows:
-        numbers["score"] = table.numbers("score").loc[numbers.index].to_numpy()
+    extras = {"score": "score"} if "score" in table.rows else {}
+    if list(table.rows) == _TENSORFLOW:
+        extras |= {"frame_width": "width", "frame_height": "height"}
+    for ours, theirs in extras.items():
+        numbers[ours] = table.numbers(theirs).loc[numbers.index].to_numpy()
+    if is_from_tool:
+        numbers["shown"] = EITHER
     rows = mark_rows(table.path, dict(numbers.items()), table.rows.loc[numbers.index])
-    return Marks(table.path, rows if names_images else rows[has_any.to_numpy()], "pixels")
+    return Marks(file.path, rows if names_images else rows[rows["x"].notna()], "unstated")
+
+
+def _in_our_names(table: Table, *, is_herdnet: bool) -> Table:
+    theirs = dict(zip(BOX, _HERDNET_BOX, strict=True))
+    if is_herdnet:
+        theirs |= {"score": "scores", "class": "species" if "species" in table.rows else "labels"}
+    found = {
+        ours: table.rows[name]
+        for ours, name in theirs.items()
+        if name in table.rows and ours not in table.rows
+    }
+    return replace(table, rows=table.rows.assign(**found)) if found else table
+
+
+def _require_no_image_column(table: Table) -> None:
+    """Were it passed over, the points of all images would be taken to lie on one."""
+    for name in table.rows.columns.difference([*POSITIONS, "observer", "site"], sort=False):
+        cells = table.rows[name][table.rows[name] != ""]
+        values = cells.drop_duplicates()
+        # The ids of animals look like the names that cameras give, but none stands twice.
+        are_cameras = 1 < len(values) < len(cells) and values.str.fullmatch(_CAMERA_NAME).all()
+        are_files = values.str.fullmatch(_IMAGE_NAME).any()
+        if len(values) and (_IMAGE_COLUMN.fullmatch(name) or are_files or are_cameras):
+            raise ambiguous(
+                f"{table.path} has no column `image`, but its column {name!r} may name images, "
+                f"such as {values.iloc[0]!r}",
+                {
+                    f"columns.image={name}": "if it does",
+                    "image=NAME": "if all of the points are on one image",
+                },
+            )
+
+
+def _no_positions(error: ColumnError) -> NoPositionsError:
+    return NoPositionsError(
+        f"{error}. In a study, give `columns` or `header` beside the labels' `path`. "
+        "`score` and `observers` take them as in --set columns.x=NAME"
+    )
 
 
 def _needs_geometry(table: Table) -> bool:
@@ -91,7 +172,10 @@ def _coordinates(table: Table) -> pd.DataFrame:
         "x" not in table.rows and any(name in table.rows for name in BOX)
     )
     columns = BOX if is_boxes else POINT
-    table.require(*columns)
+    try:
+        table.require(*columns)
+    except ColumnError as error:
+        raise _no_positions(error) from None
     values = {name: table.numbers(name) for name in columns}
     if is_boxes:  # DeepForest writes an empty image as a box of four zeros.
         zeros = (pd.DataFrame(values) == 0).all(axis=1)
@@ -107,3 +191,11 @@ def _coordinates(table: Table) -> pd.DataFrame:
     table.refuse("ymax", ymax < ymin, "is less than ymin: give corners, not a height")
     centre = {"x": (xmin + xmax) / 2, "y": (ymin + ymax) / 2}
     return pd.DataFrame({**centre, "width": xmax - xmin, "height": ymax - ymin})
+
+
+READER = Reader(
+    "a table",
+    [".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS],
+    lambda _: True,
+    _read,
+)
