@@ -15,10 +15,13 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from tests.imagery.rasters import UTM, read_all, write_raster
 from tests.stored.projects import unpack
 from wildtally import count
+from wildtally.datasets.catalog import files_of_row, list_images, read_catalog
 from wildtally.errors import WildtallyError
-from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.image import ImageFiles, Scaling
 from wildtally.inference.counter import Target
+from wildtally.inference.light import Levels, TrainingLight
 from wildtally.inference.loading import load_counter
+from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import Bundle
 
 BANDS = ("red", "green", "blue", "nir", "pan")
@@ -224,3 +227,37 @@ def test_two_seasons_in_one_folder_are_neither_merged_nor_added(island, tmp_path
     apart = count(island.model, f"{tmp_path}/archive/{{season}}/*.tif", out=tmp_path / "out")
     assert apart["complete"]
     assert apart["by_survey"][0]["total"] == island.birds
+
+
+def test_a_regressor_counts_oblong_pixels_as_square_ones(tmp_path):
+    stored = Bundle.load(FORMAT_1 / "regression")
+    imagery = stored.card.imagery.model_copy(update={"resolution_m": 0.5})
+    counter = load_counter(
+        Bundle(stored.folder, stored.card.model_copy(update={"imagery": imagery}))
+    )
+    photos = [PIL.Image.open(path) for path in sorted(FORMAT_1.glob("photos/*.jpg"))[:2]]
+    beach = PIL.Image.fromarray(np.hstack([photo.resize((64, 64)) for photo in photos]))
+    counts = []
+    for width, height in [(128, 64), (256, 64), (128, 96)]:
+        values = np.array(beach.resize((width, height), PIL.Image.Resampling.LANCZOS))
+        grid = (64 / width, 0, WEST, 0, -32 / height, NORTH)
+        path = write_raster(tmp_path / "a.tif", values, transform=grid)
+        counts.append(next(counter.count([Target(ImageFiles(path))])).count)
+    assert counts[0] > 3
+    assert counts == pytest.approx([counts[0]] * 3, rel=0.1)
+
+
+def test_an_empty_sea_beside_the_ice_that_a_model_learnt_is_in_no_doubt(island, tmp_path):
+    ice = Scaling(mean=(9000, 9200, 9400, 8000, 9000), std=(900,) * 5)
+    suitability = Suitability(island.counter.suitability.card, light=TrainingLight.of(ice, None))
+    facts = read_all(scene(tmp_path / "a.tif", island.values))[0]
+    for means, doubted in [((150, 300, 450, -5, 220), False), ((0.9, 0.92, 0.94, 0.8, 0.9), True)]:
+        levels = Levels(1, 1, np.array(means))
+        assert any(suitability.doubts(ImageFiles("a.tif"), facts, levels, ())) == doubted
+
+
+def test_a_table_for_training_takes_no_value_scale(tmp_path):
+    (table := tmp_path / "images.csv").write_text("image;count;value_scale\na.tif;3;0,5\n")
+    assert files_of_row(next(list_images(str(table)).itertuples())).value_scale == 0.5
+    with pytest.raises(WildtallyError, match="row 2 has a `value_scale`, which only counting"):
+        read_catalog(str(table), {})

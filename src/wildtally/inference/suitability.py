@@ -23,7 +23,7 @@ _MOST_ENLARGED = 1.4
 _FEWEST_WORKING_PX, _MOST_SHRUNK = 4, 0.01
 
 # Dusk and shade stay within these gains. A photo's gamma and its 8 bits leave more room below.
-_DARKEST, _DARKEST_PHOTO, _BRIGHTEST = 1 / 3.5, 1 / 5, 4
+_DARKEST, _DARKEST_PHOTO, _BRIGHTEST = 0.28, 0.18, 4
 # No light explains these, so not even an empty image is given the benefit of the doubt.
 _FAR_TOO_DARK, _FAR_TOO_BRIGHT = 1 / 30, 100
 _USUAL_SIGMAS, _USUAL_COLOUR_SIGMAS = 2.5, 4
@@ -39,7 +39,7 @@ _NEARER_IF_PROVEN = 1.05
 _LEAST_DISTANCE = 0.5
 _MOST_BANDS_PERMUTED = 6
 # Counts that differ by less than either are the same. A regressor's are fractional.
-_SAME_COUNT, _SAME_COUNT_SHARE = 0.75, 0.03
+_SAME_COUNT, _SAME_COUNT_SHARE = 0.5, 0.03
 _FAR_MORE, _FAR_MORE_FACTOR = 5, 2
 
 
@@ -101,13 +101,15 @@ class Suitability:
         levels: Levels,
         regions: Sequence[Region],
     ) -> Iterator[Doubt]:
-        gain, is_photo = float(light.gain(levels.means)), facts.dtype == "uint8"
-        if gain < 1:  # A black background makes the rest no darker.
-            gain = min(gain * levels.pixels / levels.lit, 1)
+        means, is_photo = levels.means, facts.dtype == "uint8"
+        if light.gain(means) < 1:  # A black background makes the rest no darker.
+            means = means * min(levels.pixels / levels.lit, 1 / max(light.gain(means), 1e-9))
+        gain, ratios = float(light.gain(means)), means / light.mean
         darkest = min(_DARKEST_PHOTO if is_photo else _DARKEST, 1 - _USUAL_SIGMAS * light.gain_std)
-        is_far = not _FAR_TOO_DARK < gain < _FAR_TOO_BRIGHT
+        # In every band: beside ice, the sea is as dark as this in near infrared.
+        is_far = ratios.max() < _FAR_TOO_DARK or ratios.min() > _FAR_TOO_BRIGHT
         if gain < darkest:
-            is_doubtful = gain <= 0 or light.colour_distance(levels.means) < _USUAL_COLOUR_SIGMAS
+            is_doubtful = gain > 0 and light.colour_distance(means) < _USUAL_COLOUR_SIGMAS
         else:
             is_doubtful = gain > _BRIGHTEST and not is_photo and self._is_detailed(regions, gain)
         if not (is_far or is_doubtful):
