@@ -1,7 +1,7 @@
 """How often real imagery is refused: `python benchmarks/refusals.py seals|trees MODEL`.
 
 The model is one trained on that reference data set. Its tiles are counted as they are, made novel,
-and spoilt. "Doubted" tiles are counted a second time, and "refused" if their count then changes.
+and spoilt. "Doubted" tiles are counted a second time, and "refused" if that bears the doubt out.
 """
 
 import argparse
@@ -79,6 +79,8 @@ def main():
     if arguments.data == "trees":
         year = {"test": 2018, "val": 2016}[arguments.split]
         rows[str(year)] = rates(counter, sorted(DATA.glob(f"tree-series/images/*_{year}_*.tif")))
+        cases["blue cast, 12%"] = (own, lambda pixels: pixels * (0.94, 1, 1.06, 1))
+        cases["blue cast, 25%"] = (own, lambda pixels: pixels * (0.88, 1, 1.13, 1))
         cases["blue first"] = (own, lambda pixels: pixels[..., [2, 1, 0, 3]])
         cases["near infrared first"] = (own, lambda pixels: pixels[..., [3, 0, 1, 2]])
     for name, (paths, change) in cases.items():

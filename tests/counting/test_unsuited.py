@@ -1,5 +1,6 @@
 """A stored model counts an island alike however it is saved, or fails it and says what to do."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +22,7 @@ from wildtally.imagery.image import ImageFiles, Scaling
 from wildtally.inference.counter import Target
 from wildtally.inference.light import Levels, TrainingLight
 from wildtally.inference.loading import load_counter
+from wildtally.inference.peaks import Detections
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import Bundle
 
@@ -98,6 +100,23 @@ NOVELTIES = {
 def test_mere_novelty_is_counted(island, tmp_path, novelty):
     values = NOVELTIES[novelty](island.values).astype(np.uint16)
     assert island.count(scene(tmp_path / "a.tif", values, names=())).surveyed_px
+
+
+@pytest.mark.parametrize(("ground", "score", "is_swap"), [(-0.3, 0.01, True), (0.3, -0.03, False)])
+def test_a_bluer_year_is_told_from_swapped_bands_by_the_network(
+    island, tmp_path, ground, score, is_swap
+):
+    path = scene(tmp_path / "a.tif", island.values[..., [3, 0, 1, 2, 4]], names=())
+    (tally,) = island.counter.count_all([Target(ImageFiles(path))])
+    doubts = island.counter.suitability.doubts
+    (doubt,) = doubts(tally.target.files, tally.facts, tally.levels, tally.regions)
+
+    def outcome(birds, ground, score):
+        detections = Detections(np.zeros((birds, 2)), np.full(birds, 0.5 + score), np.zeros(birds))
+        regions = [replace(tally.regions[0], values=np.array([0, 0, 0, 0.5 + ground]))]
+        return replace(tally, counts=np.array([birds]), detections=detections, regions=regions)
+
+    assert doubt.is_borne_out(outcome(40, 0, 0), outcome(46, ground, score)) == is_swap
 
 
 def test_dim_light_is_flagged(island, tmp_path):

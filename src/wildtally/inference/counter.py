@@ -141,7 +141,7 @@ class Counter(ABC):
             if not doubt.cured:
                 return doubt.reason
             [cured] = self._count([replace(target, files=doubt.cured, map_path=None)])
-            if isinstance(cured, Tally) and doubt.is_borne_out(tally.counts, cured.counts):
+            if isinstance(cured, Tally) and doubt.is_borne_out(tally, cured):
                 return doubt.reason
         return ""
 

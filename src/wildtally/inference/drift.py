@@ -25,7 +25,7 @@ from wildtally.inference.radiometry import (
 
 PROFILE = "imagery.safetensors"
 SIGNS = ("hazy", "blurred", "other light", "other ground")
-_LIGHT = SIGNS.index("other light")
+_LIGHT, GROUND = SIGNS.index("other light"), SIGNS.index("other ground")
 
 # Of ordinary regions, for each sign. Together they flag at most 2.5%.
 _FALSE_ALARMS = (0.005, 0.005, 0.005, 0.01)

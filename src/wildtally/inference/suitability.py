@@ -5,16 +5,19 @@ change to the file would make it ordinary, and would change its count.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, permutations
+from typing import Protocol
 
 import numpy as np
 
 from wildtally.imagery.bands import RGB
 from wildtally.imagery.image import ImageFacts, ImageFiles
-from wildtally.inference.drift import DriftProfile
+from wildtally.inference.drift import GROUND, DriftProfile
 from wildtally.inference.light import Floats, Levels, TrainingLight
+from wildtally.inference.peaks import Detections
 from wildtally.inference.radiometry import CONTRAST, FINE_DETAIL, FIRST_BAND, Region
 from wildtally.models.bundle import Card, DetectionCard
 
@@ -40,21 +43,53 @@ _LEAST_DISTANCE = 0.5
 _MOST_BANDS_PERMUTED = 6
 # Counts that differ by less than either are the same. A regressor's are fractional.
 _SAME_COUNT, _SAME_COUNT_SHARE = 0.5, 0.03
+_SAME_SCORE, _SAME_GROUND = 0.02, 0.05
 _FAR_MORE, _FAR_MORE_FACTOR = 5, 2
+
+
+class Outcome(Protocol):
+    @property
+    def counts(self) -> Floats: ...
+    @property
+    def regions(self) -> Sequence[Region]: ...
+    @property
+    def detections(self) -> Detections | None: ...
+
+
+def _count_changes(found: Outcome, cured: Outcome) -> bool:
+    change = abs(cured.counts - found.counts).sum()
+    return bool(change >= max(_SAME_COUNT_SHARE * found.counts.sum(), _SAME_COUNT))
+
+
+def _shows_far_more(found: Outcome, cured: Outcome) -> bool:
+    return bool(cured.counts.sum() >= _FAR_MORE_FACTOR * found.counts.sum() + _FAR_MORE)
+
+
+def _network_agrees(found: Outcome, cured: Outcome, *, is_flagged: bool) -> bool:
+    """A bluer year moves the bands' means as a swap does. Only the network can tell them apart:
+    it finds the right order more familiar, and is as sure of its animals. Where the light is
+    flagged as well, either will do.
+    """
+    before, after = (
+        np.mean([region.values[GROUND] for region in one.regions]) for one in (found, cured)
+    )
+    sure_before, sure_after = (
+        one.detections.scores.mean() if one.detections else 0 for one in (found, cured)
+    )
+    if is_flagged:
+        agrees = after < before or sure_after > sure_before
+    else:
+        agrees = after < before - _SAME_GROUND and sure_after > sure_before - _SAME_SCORE
+    return bool(agrees and _count_changes(found, cured)) or _shows_far_more(found, cured)
 
 
 @dataclass(frozen=True)
 class Doubt:
     reason: str
     cured: ImageFiles | None = None
-    """The image as it was probably meant. If that counts the same, there is no harm."""
-    is_faint: bool = False
-
-    def is_borne_out(self, counts: Floats, cured: Floats) -> bool:
-        """By the counts of each class, in the image as it is and once cured."""
-        if self.is_faint:
-            return bool(cured.sum() >= _FAR_MORE_FACTOR * counts.sum() + _FAR_MORE)
-        return bool(abs(cured - counts).sum() >= max(_SAME_COUNT_SHARE * counts.sum(), _SAME_COUNT))
+    """The image as it was probably meant, to be counted too. None where there is no doubt left."""
+    is_borne_out: Callable[[Outcome, Outcome], bool] = _count_changes
+    """By the image as it is, and once cured."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +137,10 @@ class Suitability:
         regions: Sequence[Region],
     ) -> Iterator[Doubt]:
         means, is_photo = levels.means, facts.dtype == "uint8"
-        if light.gain(means) < 1:  # A black background makes the rest no darker.
-            means = means * min(levels.pixels / levels.lit, 1 / max(light.gain(means), 1e-9))
+        if (
+            overall := float(light.gain(means))
+        ) < 1:  # A black background makes the rest no darker.
+            means = means * min(levels.pixels / levels.lit, 1 / max(overall, 1e-9))
         gain, ratios = float(light.gain(means)), means / light.mean
         darkest = min(_DARKEST_PHOTO if is_photo else _DARKEST, 1 - _USUAL_SIGMAS * light.gain_std)
         # In every band: beside ice, the sea is as dark as this in near infrared.
@@ -163,12 +200,13 @@ class Suitability:
                 likely.append((nearer / needed, names))
         if likely:
             evidence, names_in_file = max(likely)
+            agrees = partial(_network_agrees, is_flagged=_root_mean_square(as_taken) > 1)
             yield Doubt(
                 f"{files.image} does not name its bands. They were taken for "
                 f"{','.join(facts.assumed_bands)}, but look like {','.join(names_in_file)}: "
                 "say which they are with --band-order or a `band_order` column",
                 replace(files, band_order=names_in_file),
-                is_faint=evidence < 1,
+                agrees if evidence >= 1 else _shows_far_more,
             )
 
 
