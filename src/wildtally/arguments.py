@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Set
 from typing import Any, ParamSpec, TypeVar
 
 from wildtally.errors import WildtallyError, explain
+from wildtally.system import require_posix
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,17 +23,24 @@ _WRONG_PATHS = (
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """Check a function's arguments against its annotations, and explain paths that are wrong."""
+    """Check a function's arguments against its annotations, and explain paths that are wrong.
+
+    Each call also lists S3 afresh, since files may have come or gone in a notebook's long life.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        from wildtally.storage.listing import snapshot
+
+        require_posix()
         call = signature.bind(*args, **kwargs)
         for name, value in call.arguments.items():
             if (wanted := signature.parameters[name].annotation) is not inspect.Parameter.empty:
                 call.arguments[name] = _converted(function.__name__, name, value, wanted)
         try:
-            return function(*call.args, **call.kwargs)
+            with snapshot():
+                return function(*call.args, **call.kwargs)
         except _WRONG_PATHS as error:
             raise WildtallyError(explain(error)) from error
 

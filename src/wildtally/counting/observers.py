@@ -7,17 +7,18 @@ from itertools import takewhile
 import pandas as pd
 
 from wildtally import progress
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.labels.alignment import AXES, comparable
 from wildtally.labels.readers import is_companion
 from wildtally.labels.sources import given_sources, read_sources
 from wildtally.reports.agreement import Agreement
-from wildtally.storage.listing import forget
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.workspace import REPORT
 from wildtally.study.base import Distance
 
 
+@public
 def observers(
     files: Sequence[str | AnyPath],
     *,
@@ -28,7 +29,7 @@ def observers(
     missing_labels: str = "unlabelled",
     overrides: Sequence[str] = (),
 ) -> Agreement:
-    """Compare a file of points from each observer, and write `out`/report.html if asked to.
+    """Measure how far observers of the same ground agree.
 
     Args:
         files: Each observer's labels, as a file, a folder or a glob.
@@ -38,10 +39,17 @@ def observers(
         images: The folder of the images, if they do not lie where the labels say.
         missing_labels: "unlabelled" compares only the images that every observer's labels name.
             With "empty", an observer found nothing on the others.
-        overrides: Settings of a study's `labels`, such as "orientation=stored" for whichever
-            files need it, or "ana.xml:orientation=stored" for one.
+        overrides: Settings of a study's `labels`, such as "orientation=stored" for whichever files
+            need it, or "ana.xml:orientation=stored" for one.
+
+    Returns:
+        Each observer's count, and the F1 between them and against each consensus.
+
+    Example:
+        files = [f"BI_ob{number}_count.shp" for number in (1, 2, 3)]
+        agreement = wildtally.observers(files, radius="1.5 m")
+        print(agreement["mean_pairwise_f1"])
     """
-    forget()
     distance = Distance.parse(radius)
     if missing_labels not in ("unlabelled", "empty"):
         raise WildtallyError("`missing_labels` must be unlabelled or empty")

@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from wildtally import progress
+from wildtally.arguments import public
 from wildtally.counting.folder import COUNTS
 from wildtally.datasets.catalog import UNVERIFIED
 from wildtally.errors import WildtallyError
@@ -18,10 +19,11 @@ from wildtally.labels.matching import hits_by_score
 from wildtally.labels.readers import is_table
 from wildtally.labels.readers.tables import POSITIONS, holds_marks, retinanet_header
 from wildtally.labels.sources import LabelSet, given_sources, is_one_file, read_sources
-from wildtally.storage.listing import forget
+from wildtally.results import Scores
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.tables import Table, column_name, first_row, read_table
 from wildtally.study.base import Distance
+from wildtally.study.inputs import as_file
 from wildtally.study.settings import LabelSource
 
 Side = Literal["truth", "predicted"]
@@ -109,45 +111,60 @@ def _column(table: Table, beginnings: tuple[str, ...], holding: str, cure: str) 
     )
 
 
+@public
 def score(
-    truth: str | AnyPath,
-    predicted: str | AnyPath,
+    truth: str | AnyPath | pd.DataFrame,
+    predicted: str | AnyPath | pd.DataFrame,
     *,
     radius: str | None = None,
     truth_column: str | None = None,
     predicted_column: str | None = None,
     images: str | AnyPath | None = None,
     overrides: Sequence[str] = (),
-) -> dict[str, float]:
+) -> Scores:
     """Compare counts image by image, and with a `radius` also points one to one.
 
     Without a `score` column all predictions are equally sure, and `ap` is precision × recall.
 
     Args:
-        truth: A table of counts, or labels: a file, a folder or a glob.
+        truth: A table of counts, or labels: a file, a folder, a glob or a DataFrame.
         predicted: The same for the predictions.
         radius: Points this close mark the same animal, such as "1.5 m" or "20 px".
         truth_column: The column of true counts, if it is not called `count`.
         predicted_column: The same for the predictions.
         images: The folder of the images, if they do not lie where the labels say.
-        overrides: Settings of a study's `labels`, such as "orientation=stored" for whichever
-            files need it, or "ana.xml:orientation=stored" for one.
+        overrides: Settings of a study's `labels`, such as "orientation=stored" for whichever files
+            need it, or "ana.xml:orientation=stored" for one.
+
+    Returns:
+        Each metric by its name.
+
+    Example:
+        import pandas as pd
+
+        truth = pd.DataFrame({"image": ["a.jpg", "b.jpg"], "count": [10, 20]})
+        scores = wildtally.score(truth, truth.assign(count=[12, 19]))
+        assert scores["mae"] == 1.5
     """
-    forget()
-    sources, offers = given_sources([truth, predicted], overrides)
-    if radius is None:
-        return _score_counts(
-            read_counts(sources[0], "truth", truth_column, offers),
-            read_counts(sources[1], "predicted", predicted_column, offers),
+    with as_file(truth) as true_file, as_file(predicted) as predicted_file:
+        sources, offers = given_sources([true_file, predicted_file], overrides)
+        if radius is None:
+            return _score_counts(
+                read_counts(sources[0], "truth", truth_column, offers),
+                read_counts(sources[1], "predicted", predicted_column, offers),
+            )
+        if truth_column or predicted_column:
+            raise WildtallyError(
+                "a radius compares points, and a column counts: give only one of them"
+            )
+        distance = Distance.parse(radius)
+        sides = comparable(
+            [read_sources([one], offers) for one in sources], distance, images=images
         )
-    if truth_column or predicted_column:
-        raise WildtallyError("a radius compares points, and a column counts: give only one of them")
-    distance = Distance.parse(radius)
-    sides = comparable([read_sources([one], offers) for one in sources], distance, images=images)
-    return _score_points(sides[0], sides[1], distance)
+        return _score_points(sides[0], sides[1], distance)
 
 
-def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
+def _score_counts(truth: Counts, predicted: Counts) -> Scores:
     sides = [truth, _with_empty_images(predicted)]
     if any((side.rows["image"] == "").any() for side in sides):
         return _score_totals(truth, sides[1], "a file does not name its images")
@@ -172,13 +189,13 @@ def _score_counts(truth: Counts, predicted: Counts) -> dict[str, float]:
     _require_counts(truth, sides[1], guess)
     if true.empty and not truth.from_points:
         raise WildtallyError(f"{truth.path} holds no count to score against")
-    return count_metrics(true, guess)
+    return cast(Scores, count_metrics(true, guess))
 
 
-def _score_totals(truth: Counts, predicted: Counts, reason: str) -> dict[str, float]:
+def _score_totals(truth: Counts, predicted: Counts, reason: str) -> Scores:
     _require_counts(truth, predicted, predicted.rows.set_index("image")["count"])
     progress.note(f"{reason}, so only the totals are compared")
-    return count_metrics(*([side.rows["count"].sum()] for side in (truth, predicted)))
+    return cast(Scores, count_metrics(*([side.rows["count"].sum()] for side in (truth, predicted))))
 
 
 def _with_empty_images(predicted: Counts) -> Counts:
@@ -193,7 +210,7 @@ def _with_empty_images(predicted: Counts) -> Counts:
     return replace(predicted, rows=rows.groupby("image", as_index=False).max(), from_points=False)
 
 
-def _score_points(truth: LabelSet, predicted: LabelSet, radius: Distance) -> dict[str, float]:
+def _score_points(truth: LabelSet, predicted: LabelSet, radius: Distance) -> Scores:
     animals, detections = (side.marks.dropna(subset="x") for side in (truth, predicted))
     unscored = detections["score"].isna()
     if unscored.any() and not unscored.all():
@@ -202,10 +219,8 @@ def _score_points(truth: LabelSet, predicted: LabelSet, radius: Distance) -> dic
     hits = hits_by_score(
         animals[AXES].to_numpy(float), detections[AXES].to_numpy(float), scores, radius.value
     )
-    return {
-        **_score_counts(count_marks(truth), count_marks(predicted)),
-        **point_metrics(hits, scores, len(animals), threshold=-np.inf),
-    }
+    of_points = cast(Scores, point_metrics(hits, scores, len(animals), threshold=-np.inf))
+    return _score_counts(count_marks(truth), count_marks(predicted)) | of_points
 
 
 def _require_counts(truth: Counts, predicted: Counts, guess: pd.Series) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from wildtally.arguments import public
 from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
 from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.imagery.bands import NIR, RGB, is_placeholder
@@ -30,8 +31,9 @@ from wildtally.onboarding.label_drafts import (
 )
 from wildtally.progress import track
 from wildtally.reports.passed_over import passed_over_text
+from wildtally.results import StudyDraft
 from wildtally.storage.files import write_text
-from wildtally.storage.listing import forget, resolve
+from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.tables import read_table, write_table
@@ -147,10 +149,22 @@ def _from_names(folder: AnyPath, pictures: Sequence[AnyPath], assumed: list[str]
     return rows.reindex(columns=COLUMNS, fill_value="").astype("str")
 
 
-def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> dict[str, Any]:
-    """Write study.yaml in `folder`, or in `out`, and say what was assumed. No file is replaced."""
+@public
+def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> StudyDraft:
+    """Draft a study from what a folder holds. No file is replaced.
+
+    Args:
+        folder: Of images, with any label files.
+        out: The folder for study.yaml. The default is `folder`.
+
+    Returns:
+        The path of the "study", and what was "assumed".
+
+    Example:
+        draft = wildtally.init("survey")
+        print(draft["study"], draft["assumed"])
+    """
     folder, home = _absolute(folder), _absolute(out or folder)
-    forget()
     path = home / "study.yaml"
     if not folder.is_dir():
         raise WildtallyError(f"{folder} is not a folder")

@@ -14,10 +14,11 @@ from wildtally.labels.consensus import cluster, majority_of
 from wildtally.labels.matching import hits_by_score
 from wildtally.reports.figures import BLUE, ORANGE, house_style, panels, to_figure
 from wildtally.reports.page import Figure, Headline, Report, Section, Table, Text
+from wildtally.results import Record
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Agreement(Record):
     counts: dict[str, int]
     pairwise_f1: Floats
     """Observer by observer, with NaN on the diagonal."""

@@ -35,13 +35,13 @@ def study_file(study: StudyLike) -> AnyPath:
 
 
 @contextmanager
-def as_file(table: Any, *, path_columns: Sequence[str] = ()) -> Iterator[Any]:
-    """A DataFrame as a passing CSV file, so that it is read as any table is. Paths pass through.
+def as_file(table: Any, *, path_columns: Sequence[str] = ()) -> Iterator[AnyPath]:
+    """The path that was given, or a DataFrame as a passing CSV file, to be read as any table is.
 
     The paths in its `path_columns` start from the working directory.
     """
     if not _is_frame(table):
-        yield table
+        yield as_path(table)
         return
     from wildtally.storage.tables import column_name, write_table
 

@@ -12,10 +12,12 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.storage.files import read_json, read_text
-from wildtally.storage.listing import forget, resolve
-from wildtally.storage.paths import AnyPath, as_path
+from wildtally.storage.listing import resolve
+from wildtally.storage.paths import AnyPath
+from wildtally.study.inputs import StudyLike, study_file
 from wildtally.study.search import nested
 from wildtally.study.settings import LabelSource, Study
 from wildtally.study.tasks import TASK_RULES
@@ -52,41 +54,50 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_study(path: str | AnyPath, overrides: Sequence[str] = ()) -> Study:
-    """Read a study. An override is ``key=value``, such as ``training.epochs=3``."""
-    forget()
-    written = read_study(path := _study_file(path), overrides)
+@public
+def load_study(study: StudyLike, overrides: Sequence[str] = ()) -> Study:
+    """Read a study, lay it over its recipe, and check it.
+
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        overrides: Changes to the study, such as "training.epochs=3".
+
+    Returns:
+        Every setting, with absolute paths.
+
+    Example:
+        study = wildtally.load_study("study.yaml", ["training.epochs=3"])
+        assert study.training.epochs == 3
+    """
+    written = read_study(path := study_file(study), overrides)
     try:
-        study = build_study(written)
+        built = build_study(written)
     except WildtallyError as error:
-        raise WildtallyError(f"{path}: {error}") from None
+        # Settings that were given from Python have no file that the user knows.
+        where = f"{path}: " if isinstance(study, str | AnyPath) else ""
+        raise WildtallyError(f"{where}{error}") from None
     labels = tuple(
         source.model_copy(update={"path": resolve(source.path, path.parent)})
-        for source in study.labels
+        for source in built.labels
     )
-    recounts = resolve(study.refinement.folder or f"{path.stem}-recounts", path.parent)
+    recounts = resolve(built.refinement.folder or f"{path.stem}-recounts", path.parent)
     located = {
-        "images": resolve(study.images, path.parent),
+        "images": resolve(built.images, path.parent),
         "labels": labels,
-        "surveys": study.surveys and resolve(study.surveys, path.parent),
-        "refinement": study.refinement.model_copy(update={"folder": recounts}),
+        "surveys": built.surveys and resolve(built.surveys, path.parent),
+        "refinement": built.refinement.model_copy(update={"folder": recounts}),
     }
-    return study.model_copy(update=located)
+    return built.model_copy(update=located)
 
 
 def read_study(path: str | AnyPath, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """What the user wrote, unchecked and with its paths as they stand."""
-    if not (path := _study_file(path)).is_file():
+    if not (path := study_file(path)).is_file():
         raise WildtallyError(f"there is no study file at {path}")
     written = _parse(read_text(path, limit_bytes=MAX_STUDY_BYTES), str(path))
     if not isinstance(written, dict):
         raise WildtallyError(f"{path} should hold settings such as `name: my-survey`")
     return reduce(_merged, map(_override, overrides), written)
-
-
-def _study_file(path: str | AnyPath) -> AnyPath:
-    path = as_path(path)
-    return path / "study.yaml" if path.is_dir() else path
 
 
 def build_study(written: Mapping[str, Any]) -> Study:

@@ -4,6 +4,7 @@ import os
 import secrets
 import sys
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
 from wildtally.storage.processes import tethered
@@ -13,8 +14,16 @@ PORT = 5000
 SECRET_VARIABLE = "WILDTALLY_UI_SECRET"
 
 
+@public
 def ui(*, port: int = PORT) -> None:
-    """Serve the runs and models on loopback, to whoever has the printed link, until interrupted."""
+    """Serve the runs and models in MLflow's UI on loopback, until interrupted.
+
+    Args:
+        port: Where it listens.
+
+    Example:
+        wildtally.ui(port=5001)
+    """
     from mlflow.server import constants
 
     from wildtally.tracking.client import connect, is_server, registry_uri, tracking_uri
