@@ -69,6 +69,15 @@ def test_models_that_an_old_copy_wrote_into_its_original_are_brought_along(tmp_p
     assert champion_digest("demo-seals") == then["seals/counts"]["model_digest"]
 
 
+def test_an_old_card_is_checked_against_the_registrys_digest(tmp_path, work_in):
+    unpack(RELEASES[0], tmp_path)
+    work_in(tmp_path)
+    for card in tmp_path.glob(".wildtally/artifacts/**/model.json"):
+        card.write_text(card.read_text().replace('"uint8"', '"uint16"'))
+    with pytest.raises(WildtallyError, match="models:/demo-seals/1 have changed"):
+        champion_digest("demo-seals")
+
+
 @every_release
 @pytest.mark.parametrize(
     "edit",

@@ -130,7 +130,19 @@ def fetch(reference: str) -> Iterator[tuple[Bundle, str]]:
         elif ":" not in reference:
             raise WildtallyError(f"there is no model folder at {reference}")
         folder = Path(retry_mlflow(lambda: download_artifacts(reference, dst_path=scratch)))
-        yield Bundle.load(next(folder.rglob(CARD), folder / CARD).parent), reference
+        try:
+            bundle = Bundle.load(found := next(folder.rglob(CARD), folder / CARD).parent)
+        except WildtallyError as error:
+            raise WildtallyError(str(error).replace(str(found), reference)) from None
+        if numbered := re.fullmatch(r"models:/([^/]+)/(\d+)", reference):
+            # For a bundle with no checksums, nothing else vouches for its card.
+            registered = client.get_model_version(*numbered.groups()).tags.get(DIGEST_TAG)
+            if registered not in (None, bundle.digest()):
+                raise WildtallyError(
+                    f"the files of {reference} have changed since it was registered: restore "
+                    "them from a backup, or promote another version"
+                )
+        yield bundle, reference
 
 
 def every_version(client: MlflowClient) -> Iterator[ModelVersion]:
