@@ -1,17 +1,23 @@
 """Where steps put their results."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 from tests.faults import cut_short
+from tests.stored.projects import RELEASES, unpack
+from wildtally.errors import WildtallyError
 from wildtally.kubeflow.pods import POD_FIELDS
 from wildtally.models.bundle import Bundle
 from wildtally.steps.gate import copy_model
 from wildtally.steps.lifecycle import output_folder, output_of, publishing
+from wildtally.steps.outputs import REPORT_FILES, outputs_of
 from wildtally.steps.refine import recount
 from wildtally.steps.season import open_season
 from wildtally.steps.validate import validate
+from wildtally.storage.files import write_text
+from wildtally.storage.ownership import require_replaceable
 from wildtally.storage.transfers import on_disk
 from wildtally.tracking.runs import Run
 
@@ -22,7 +28,8 @@ def test_a_blank_output_is_the_pipelines_folder_in_the_store(s3, monkeypatch):
     assert output_folder("train", "seals", "") is None
     monkeypatch.setenv("WILDTALLY_STORE", str(s3))
     run = Run.start("seals", pipeline="refine")
-    with publishing(run, output_of(run, "seals", "")) as draft:
+    with publishing(run, output_of(run, "seals", ""), REPORT_FILES) as draft:
+        (draft / "report.html").touch()
         (draft / "metrics.json").write_text("{}")
     assert (s3 / "runs/seals/refine/metrics.json").read_bytes() == b"{}"
     assert output_folder("train", "seals", "") == s3 / "runs/seals"
@@ -60,11 +67,36 @@ def test_a_pod_refuses_a_season_that_has_no_lasting_folder(tmp_path, monkeypatch
 
 def test_a_model_that_was_cut_short_is_replaced_and_a_strangers_folder_is_not(s3, s3_proxy):
     bundle = Bundle.load(STORED / "regression")
-    with cut_short(s3_proxy, "PUT", "model.json"):
+    with cut_short(s3_proxy, "PUT", "graph.onnx"):
         copy_model(bundle, s3 / "ours")
-    (s3 / "theirs/model/notes.txt").write_bytes(b"mine")
-    for results in ("ours", "theirs"):
-        copy_model(bundle, s3 / results)
+    (s3 / "theirs/model/model.json").write_bytes(b'{"format": "layers-model"}')
+    copy_model(bundle, s3 / "ours")
+    with pytest.raises(WildtallyError, match="not from an earlier training"):
+        copy_model(bundle, s3 / "theirs")
     with on_disk(s3 / "ours/model") as copy:
         assert Bundle.load(copy).digest() == bundle.digest()
-    assert [file.name for file in (s3 / "theirs/model").files()] == ["notes.txt"]
+    assert [file.name for file in (s3 / "theirs/model").files()] == ["model.json"]
+
+
+@pytest.mark.parametrize("name", ["model/model.json", "metrics.json", "predictions.csv"])
+def test_a_training_that_would_replace_a_strangers_file_stops_at_its_first_step(
+    name, tmp_path, capsys
+):
+    (study := tmp_path / "study.yaml").write_text("name: seals\ntask: regression\nimages: a.csv")
+    write_text(tmp_path / "out" / name, "{}")
+    with pytest.raises(SystemExit):
+        validate(str(study), "", str(tmp_path / "out"), "train", tmp_path / "unused")
+    assert f"{name} is not from an earlier" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_results_of_an_earlier_release_are_replaced_and_a_copy_kept(release, tmp_path):
+    unpack(release, tmp_path)
+    out, new = tmp_path / "albatrosses/run", Bundle.load(STORED / "regression")
+    old = Bundle.load(out / "model").digest()
+    (out / "model/notes.txt").write_text("mine")
+    require_replaceable(out, *outputs_of("train"))
+    copy_model(new, out)
+    assert Bundle.load(out / "model").digest() == new.digest()
+    assert {it.name for it in (out / "model").iterdir()} == {"notes.txt", *os.listdir(new.folder)}  # noqa: PTH208
+    assert [Bundle.load(kept).digest() for kept in out.glob(".earlier-*/model")] == [old]

@@ -5,15 +5,14 @@ from shutil import copytree
 
 from wildtally.datasets.dataset import SplitData
 from wildtally.kubeflow.pipelines import MODEL
-from wildtally.models.bundle import CARD, Bundle
-from wildtally.progress import note
+from wildtally.models.bundle import Bundle
 from wildtally.reports.assessment import Assessment
 from wildtally.reports.training import training_report
 from wildtally.steps.lifecycle import conclude, for_kubeflow, output_of, step_of
+from wildtally.steps.outputs import MODEL_FILES
 from wildtally.steps.search import SEARCH_FINDINGS
-from wildtally.storage.files import whole, write_text
+from wildtally.storage.ownership import publishing
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import results_lease
 from wildtally.tasks.registry import task_for
 from wildtally.tracking.gate import pass_gate
 from wildtally.tracking.registry import model_uri
@@ -55,13 +54,5 @@ def gate(
 
 
 def copy_model(bundle: Bundle, results: AnyPath) -> None:
-    # In S3 a copy that is cut short has no card, and would pass for someone else's folder.
-    folder, underway = results / MODEL, results / f".partial-{MODEL}"
-    with results_lease(results):
-        if folder.exists() and not ((folder / CARD).is_file() or underway.is_file()):
-            note(f"{folder} is not a wildtally model, so it is left as it is")
-            return
-        write_text(underway, "")
-        with whole(folder, last=CARD) as draft:
-            copytree(bundle.folder, draft)
-        underway.unlink()
+    with publishing(results, MODEL_FILES) as draft:
+        copytree(bundle.folder, draft / MODEL)

@@ -14,9 +14,11 @@ from wildtally.errors import StoreError, WildtallyError, explain
 from wildtally.kubeflow.pods import in_pod
 from wildtally.progress import Event, emit, note
 from wildtally.reports.page import Report
-from wildtally.storage.files import copy_file, write_json, write_text
+from wildtally.steps.outputs import REPORT_FILES
+from wildtally.storage import ownership
+from wildtally.storage.files import write_json, write_text
+from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.results import results_lease
 from wildtally.storage.retry import patient
 from wildtally.storage.workspace import METRICS, REPORT, STORE_VARIABLE, results_of, store
 from wildtally.tracking.environment import TRACKING_URI
@@ -46,7 +48,7 @@ def step(title: str) -> Iterator[None]:
     # Left to itself, Lightning answers the signal with status 0, and the step would not be retried.
     before = signal.signal(signal.SIGTERM, _stop)
     try:
-        with patient():
+        with patient(), snapshot():
             yield
     except (WildtallyError, OSError) as error:
         emit(Event("error", explain(error)))
@@ -152,17 +154,17 @@ def require_lasting(folder: AnyPath, setting: str, cure: str) -> None:
 
 
 @contextmanager
-def publishing(run: Run, folder: AnyPath | None) -> Iterator[Path]:
-    """Give a folder to write in. Its subfolders go only to MLflow, and the metrics go last."""
+def publishing(
+    run: Run, folder: AnyPath | None = None, output: ownership.Output | None = None
+) -> Iterator[Path]:
+    """Give a folder to write in. All of it goes to the run, and the output's files to `folder`."""
     with TemporaryDirectory() as scratch:
-        draft = Path(scratch)
-        yield draft
-        run.log_files(draft)
-        if folder:
-            with results_lease(folder):
-                for file in sorted(draft.iterdir(), key=lambda file: file.name == METRICS):
-                    if file.is_file():
-                        copy_file(file, folder / file.name)
+        yield Path(scratch)
+        run.log_files(Path(scratch))
+        if folder and output:
+            with ownership.publishing(folder, output) as draft:
+                for name in output.claims:
+                    copyfile(Path(scratch, name), draft / name)
 
 
 def conclude(
@@ -170,7 +172,7 @@ def conclude(
 ) -> None:
     """End a run with its report and metrics. `page` is the copy that Kubeflow's UI shows."""
     report.write(page)
-    with publishing(run, folder) as draft:
+    with publishing(run, folder, REPORT_FILES) as draft:
         copyfile(page, draft / REPORT)
         write_json(draft / METRICS, {**metrics, "run_id": run.id})
         (draft / "figures").mkdir()

@@ -20,7 +20,9 @@ from wildtally.steps.lifecycle import (
     step,
     step_of,
 )
+from wildtally.steps.outputs import STANDING_FILE
 from wildtally.storage.files import write_json, write_text
+from wildtally.storage.ownership import publishing
 from wildtally.study.loading import load_study
 from wildtally.tasks.registry import task_for
 from wildtally.tracking.ledger import read_ledger
@@ -42,11 +44,13 @@ def recount(
         standing = advance(study, champion, ledger, partial=partial, trained=trained)
         if standing.move == "train":
             if folder:
-                (folder / REFINEMENT).unlink(missing_ok=True)
+                with publishing(folder, STANDING_FILE):
+                    pass  # What the last round said no longer holds.
             return uri
         described = {"trained": trained, **describe(standing, study)}
         if folder:
-            write_json(folder / REFINEMENT, described)
+            with publishing(folder, STANDING_FILE) as draft:
+                write_json(draft / REFINEMENT, described)
         else:
             note(" ".join([described["next"], *map(str, standing.blank_rows)]))
     return WAIT

@@ -8,7 +8,7 @@ from wildtally.errors import WildtallyError
 from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
 from wildtally.reports.page import counted
-from wildtally.reports.validation import abridged, validation_report
+from wildtally.reports.validation import VALIDATION_FILE, abridged, validation_report
 from wildtally.steps.lifecycle import (
     begin_pipeline,
     failing,
@@ -17,7 +17,9 @@ from wildtally.steps.lifecycle import (
     require_shared_database,
     step,
 )
+from wildtally.steps.outputs import outputs_of
 from wildtally.storage.digests import digest_of
+from wildtally.storage.ownership import require_replaceable
 from wildtally.storage.workspace import VALIDATION_REPORT
 from wildtally.study.loading import load_study
 from wildtally.tracking.runs import resume_or_start
@@ -30,6 +32,8 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
         begin_pipeline()
         study = load_study(study_uri, shlex.split(overrides))
         folder = output_folder(pipeline, study.name, output_uri)
+        if folder:
+            require_replaceable(folder, VALIDATION_FILE, *outputs_of(pipeline))
         page = str((folder or Path()) / VALIDATION_REPORT)
         if study.training.nodes > 1:
             launching_pod(study.training.nodes)
@@ -40,7 +44,7 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
         identity = digest_of(pipeline, settings, found and found.digest, VERSIONS)
         with failing(resume_or_start(study.name, pipeline=pipeline, identity=identity)) as run:
             run.log_params(settings)
-            with publishing(run, folder) as draft:
+            with publishing(run, folder, VALIDATION_FILE) as draft:
                 validation_report(study.name, validation).write(draft / VALIDATION_REPORT)
             if not found:
                 heading = f"validation found {counted(len(validation.errors), 'error')}:"

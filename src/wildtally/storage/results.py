@@ -3,13 +3,11 @@
 import functools
 import json
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
 from wildtally.progress import note
-from wildtally.storage.leases import folder_lease
 from wildtally.storage.listing import find
 from wildtally.storage.paths import AnyPath, as_path
 
@@ -32,10 +30,6 @@ _RESULTS = [
 _EXPORTED_FROM = "wildtally_image"
 
 Found = tuple[AnyPath, dict[str, str]]
-
-
-def results_lease(folder: AnyPath) -> AbstractContextManager[Callable[[], None]]:
-    return folder_lease(folder)
 
 
 class OwnFiles:
