@@ -22,10 +22,10 @@ from wildtally.models.bundle import (
     Change,
     Imagery,
     PrecisionCheck,
-    Provenance,
     RegressionCard,
 )
 from wildtally.models.export import NETWORKS, save_network
+from wildtally.models.provenance import Provenance
 from wildtally.tracking.registration import register
 from wildtally.tracking.registry import promote
 from wildtally.tracking.runs import Run

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from wildtally.models.provenance import conceal
 from wildtally.tasks.registry import task_for
 from wildtally.training.train import read_history, train_bundle
 
@@ -60,7 +61,11 @@ def test_counting_gives_the_error_of_the_best_epoch(trained):
 
 def test_a_bundle_names_its_training_samples_and_no_others(trained):
     task, bundle = trained
-    assert set(bundle.provenance().samples) == {s.key for s in task.data.samples("train")}
+    digest, samples = task.data.dataset.digest, task.data.samples("train")
+    names = {s.key if s.key == s.picture else conceal(s.key, digest) for s in samples}
+    assert set(bundle.provenance().samples) == names
+    for file in bundle.folder.iterdir():
+        assert not any(word.encode() in file.read_bytes() for word in ("EPSG", digest))
 
 
 def test_the_same_inputs_give_the_earlier_bundle_and_its_curve(trained):

@@ -1,10 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from wildtally import list_models, promote, rollback
+from wildtally.models.provenance import Provenance
 from wildtally.tracking import gate
 from wildtally.tracking.gate import pass_gate
+from wildtally.tracking.runs import Run
 
 
 @pytest.fixture(autouse=True)
@@ -61,9 +64,19 @@ def test_images_that_the_champion_trained_on_decide_nothing(registry):
     validation = registry.task.data.samples("val")
     seen = {sample.key: sample.picture for sample in validation[2:]}
     holder = registry.twin(registry.poor, samples=seen)
-    assert gate.unseen_by(holder.provenance(), validation) == validation[:2]
+    assert gate.unseen_by(holder, registry.task.data, "val") == validation[:2]
     promote(registry.name, registry.add(holder))
     assert "Only 2 validation groups" in challenge(registry, registry.good).reason
+
+
+def test_what_a_champion_saw_is_known_after_the_data_have_changed(registry):
+    data = registry.task.data
+    first, *rest = data.samples("val")
+    same_group = replace(first, key="another", picture="another")
+    then = Provenance.of([same_group], fit_digest="", data_digest="the data of last year")
+    holder = registry.twin(registry.poor, samples=then.samples, groups=then.groups)
+    Run.start(registry.name, pipeline="train").tag(trained_on="the data of last year")
+    assert gate.unseen_by(holder, data, "val") == rest
 
 
 def test_two_equal_challengers_at_once_leave_one_sound_champion(registry):

@@ -11,10 +11,10 @@ from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Scales, Scaling
 from wildtally.models.checksums import verified_digests, write_checksums
+from wildtally.models.provenance import Provenance
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import DIGEST_LENGTH, digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
-from wildtally.storage.formats import Stored
 from wildtally.storage.workspace import WorkspaceError
 from wildtally.study.tasks import NetworkName
 
@@ -167,21 +167,6 @@ GRAPH = "graph.onnx"
 INT8_GRAPH = "graph-int8.onnx"
 _PROVENANCE = "provenance.json"
 _CHECKED_SUFFIXES = (".json", ".onnx", ".safetensors")
-
-
-class Provenance(Stored):
-    """What a model learnt from, so that it is never judged on the same."""
-
-    fit_digest: str
-    """Of the data, the settings and the method's version."""
-    samples: dict[str, str]
-    """The picture digest of each training sample, by the sample's key."""
-    groups: list[str]
-
-    def after(self, earlier: "Provenance") -> Self:
-        """A fine-tuned model has also seen all that the model before it saw."""
-        groups = sorted({*earlier.groups, *self.groups})
-        return self.model_copy(update={"samples": earlier.samples | self.samples, "groups": groups})
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def comparison_section(
 ) -> Section:
     """It shows test images, and chooses nothing: the gate decides on validation images."""
     blocks: list[Block] = [Text(text=_about(recounts))]
-    if samples := unseen_by(before.provenance(), task.data.samples("test")):
+    if samples := unseen_by(before, task.data, "test"):
         old, new = (task.outcomes(bundle, samples) for bundle in (before, after))
         rows = [
             [

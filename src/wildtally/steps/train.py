@@ -22,5 +22,6 @@ def train(run_id: str, data: Path, model: Path, start_uri: str = "", *, gpus: in
             nodes = cluster_nodes(count, gpus)
         start = stack.enter_context(fetch(start_uri))[0] if start_uri else None
         bundle = train_bundle(split, on_epoch=new_epoch_logger(run), start=start, nodes=nodes)
+        run.tag(trained_on=split.dataset.digest)
         run.log_params({"card": bundle.card.model_dump(mode="json", exclude={"data_digest"})})
         copytree(bundle.folder, model, dirs_exist_ok=True)

@@ -2,10 +2,10 @@
 
 from statistics import median
 
-from wildtally.datasets.dataset import Sample
+from wildtally.datasets.dataset import Sample, SplitData
 from wildtally.errors import ImageError
 from wildtally.evaluation.gate import Verdict, against_champion, against_median
-from wildtally.models.bundle import Bundle, Provenance
+from wildtally.models.bundle import Bundle
 from wildtally.tasks.base import Task
 from wildtally.tracking.lease import champion_lease
 from wildtally.tracking.registry import (
@@ -15,6 +15,7 @@ from wildtally.tracking.registry import (
     set_champion,
     was_rolled_back,
 )
+from wildtally.tracking.runs import trained_data_digests
 
 _BY_HAND = "Use `wildtally models promote` if it should be the champion."
 
@@ -44,7 +45,7 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
 def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
     if champion.card.task != challenger.card.task:
         return Verdict(False, f"The champion is a {champion.card.task} model. {_BY_HAND}")
-    samples = unseen_by(champion.provenance(), task.data.samples("val"))
+    samples = unseen_by(champion, task.data, "val")
     try:
         held = task.outcomes(champion, samples)
     except ImageError as error:
@@ -58,13 +59,7 @@ def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
     )
 
 
-def unseen_by(provenance: Provenance, samples: list[Sample]) -> list[Sample]:
-    """The samples of groups that a model has seen no part of."""
-    # A whole image's key is its picture, so these also catch a block of it, and the reverse.
-    keys, pictures = set(provenance.samples), set(provenance.samples.values())
-    seen = set(provenance.groups) | {
-        sample.group
-        for sample in samples
-        if sample.key in keys or sample.picture in keys or sample.key in pictures
-    }
-    return [sample for sample in samples if sample.group not in seen]
+def unseen_by(bundle: Bundle, data: SplitData, split: str) -> list[Sample]:
+    """The split's samples of groups that a model has seen no part of."""
+    digests = [data.dataset.digest, *trained_data_digests(data.dataset.study.name)]
+    return bundle.provenance().unseen(data.samples(split), digests)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, ViewType
 from mlflow.entities import Run as StoredRun
 from mlflow.exceptions import RestException
 
@@ -260,6 +260,18 @@ def gated(run: Run, data_digest: str) -> Verdict | None:
     found = _search(run, f"params.`data.digest` = '{data_digest}' AND status = 'FINISHED'")
     said = [tags for tags in found if "promoted" in tags]
     return Verdict(said[-1]["promoted"] == "true", said[-1]["reason"]) if said else None
+
+
+def trained_data_digests(experiment: str) -> set[str]:
+    """Of the labelled data of each of a study's trainings. They are the keys to provenance."""
+    with connect() as client:
+        if not (found := client.get_experiment_by_name(experiment)):
+            return set()
+        tag = f"{_TAG_PREFIX}trained_on"
+        runs = client.search_runs(
+            [found.experiment_id], f"tags.`{tag}` != ''", ViewType.ALL, 50_000
+        )
+    return {run.data.tags[tag] for run in runs}
 
 
 def training_error(run: Run) -> str:

@@ -12,7 +12,8 @@ from wildtally.errors import WildtallyError
 from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.inference.radiometry import Vectors
-from wildtally.models.bundle import Bundle, Card, Provenance
+from wildtally.models.bundle import Bundle, Card
+from wildtally.models.provenance import Provenance
 from wildtally.progress import note, track
 from wildtally.storage.cache import kept
 from wildtally.storage.digests import digest_of
@@ -150,14 +151,12 @@ def _train(
     save_network(setup.network, folder, bands=len(setup.card.imagery.bands))
 
     draft = Bundle(folder, setup.card)
-    samples = data.samples("train")
-    provenance = Provenance(
+    provenance = Provenance.of(
+        data.samples("train"),
         fit_digest=digest,
-        samples={sample.key: sample.picture for sample in samples},
-        groups=sorted({sample.group for sample in samples}),
+        data_digest=data.dataset.digest,
+        earlier=start.provenance() if start else None,
     )
-    if start:
-        provenance = provenance.after(start.provenance())
     replace(draft, card=task.calibrate(draft)).describe(provenance)
     calibrated = Bundle.load(folder)
     calibrated = replace(calibrated, card=measure_coarsest(task, calibrated))

@@ -1,3 +1,4 @@
+import functools
 import json
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import wildtally
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.errors import WildtallyError
 from wildtally.models.export import load_network
+from wildtally.models.provenance import conceal
 from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.recounts.comparison import comparison_section
 from wildtally.tracking import registry
@@ -39,8 +41,9 @@ def test_fine_tuning_goes_on_from_the_model_and_remembers_what_it_saw(tiny_model
     assert not all(map(torch.equal, before, after))
     assert (tuned.card.scaling, tuned.card.imagery) == (first.card.scaling, first.card.imagery)
     seen = swapped[swapped["split"] != "test"]
-    assert set(tuned.provenance().samples) == set(seen["key"])
-    assert set(tuned.provenance().groups) == set(seen["group"])
+    concealed = functools.partial(conceal, data_digest=task.data.dataset.digest)
+    assert set(map(concealed, tuned.provenance().samples)) == set(map(concealed, seen["key"]))
+    assert set(tuned.provenance().groups) == set(map(concealed, seen["group"]))
 
     table = comparison_section(task, first, tuned, []).blocks[1]
     outcomes = task.outcomes(first, task.data.samples("test"))

@@ -1,0 +1,94 @@
+"""What a model learnt from, so that it is never judged on the same.
+
+A model is handed around, and a block's key is its place on the map, as a group's name may be. A
+plain digest would not hide that, since there are few enough places to try them all. So names are
+keyed by the digest of the labelled data, which is in no bundle and cannot be guessed.
+"""
+
+import hmac
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Self
+
+from wildtally.storage.digests import DIGEST_LENGTH, DIGEST_PATTERN
+from wildtally.storage.formats import Stored
+
+if TYPE_CHECKING:
+    from wildtally.datasets.dataset import Sample
+
+# The first part tells which data's digest is the key.
+_CONCEALED = re.compile(rf"({DIGEST_PATTERN})/{DIGEST_PATTERN}")
+
+
+class Provenance(Stored):
+    format: int = 2
+    """In format 1, no name is concealed."""
+    fit_digest: str
+    """Of the data, the settings and the method's version."""
+    samples: dict[str, str]
+    """The picture digest of each training sample, by its key, concealed unless it is the same."""
+    groups: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        samples: Sequence["Sample"],
+        *,
+        fit_digest: str,
+        data_digest: str,
+        earlier: "Provenance | None" = None,
+    ) -> Self:
+        """A fine-tuned model has also seen all that the `earlier` model saw."""
+        pictures = (earlier.samples if earlier else {}) | {it.key: it.picture for it in samples}
+        groups = [*(earlier.groups if earlier else ()), *(sample.group for sample in samples)]
+        return cls(
+            fit_digest=fit_digest,
+            samples={
+                key if key == picture else conceal(key, data_digest): picture
+                for key, picture in pictures.items()
+            },
+            groups=sorted({conceal(group, data_digest) for group in groups}),
+        )
+
+    def unseen(self, samples: Sequence["Sample"], data_digests: Iterable[str]) -> list["Sample"]:
+        """The samples of groups that the model has seen no part of.
+
+        `data_digests` are those that it may have trained on. Where the right one is missing, all
+        of a scene counts as seen if any of it was.
+        """
+        keys = {_mark(it): it for it in data_digests}
+        marks = {_mark_in(name) for name in (*self.samples, *self.groups)}
+        used = [digest for mark, digest in keys.items() if mark in marks]
+        in_doubt = {it for key, it in self.samples.items() if _mark_in(key) not in {"", *keys}}
+        groups, pictures = set(self.groups), set(self.samples.values())
+
+        def is_among(name: str, names: Collection[str]) -> bool:
+            return name in names or any(conceal(name, digest) in names for digest in used)
+
+        seen = {
+            sample.group
+            for sample in samples
+            if is_among(sample.group, groups)
+            or is_among(sample.key, self.samples)
+            or sample.picture in in_doubt
+            # A whole image's key is its picture, so these catch a block of it, and the reverse.
+            or sample.picture in self.samples
+            or sample.key in pictures
+        }
+        return [sample for sample in samples if sample.group not in seen]
+
+
+def conceal(name: str, data_digest: str) -> str:
+    return name if _mark_in(name) else f"{_mark(data_digest)}/{_keyed(name, data_digest)}"
+
+
+def _mark(data_digest: str) -> str:
+    return _keyed("", data_digest)
+
+
+def _mark_in(name: str) -> str:
+    return found[1] if (found := _CONCEALED.fullmatch(name)) else ""
+
+
+def _keyed(name: str, key: str) -> str:
+    return hmac.digest(key.encode(), name.encode(), "sha256").hex()[:DIGEST_LENGTH]
