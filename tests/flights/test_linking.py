@@ -12,7 +12,7 @@ from wildtally.onboarding.synthetic.drone import save_photo
 @pytest.fixture
 def looked_at(monkeypatch):
     seen, find = [], features.find_features
-    monkeypatch.setattr(features, "find_features", lambda image: seen.append(1) or find(image))
+    monkeypatch.setattr(features, "find_features", lambda *given: seen.append(1) or find(*given))
     return seen
 
 

@@ -23,7 +23,7 @@ from wildtally.imagery.preview import thumbnail
 Indices = NDArray[np.intp]
 
 # SIFT begins by doubling a picture, so one at half its size loses little.
-_LEAST_SIDE_PX, _MOST_SIDE_PX = 200, 720
+_LEAST_SIDE_PX = 200
 _MOST_FEATURES, _PX_A_FEATURE = 1500, 120
 _LEAST_CONTRAST = 0.015
 _CELLS = 8
@@ -47,11 +47,12 @@ class Features:
         return len(self.spots)
 
 
-def find_features(image: Image) -> Features:
+def find_features(image: Image, most_side_px: int) -> Features:
+    """In a reduced picture, whose area is at most the square of `most_side_px`."""
     size = image.facts.width, image.facts.height
     side_px = math.sqrt(math.prod(size))
-    scale = np.clip(side_px / 2, _LEAST_SIDE_PX, _MOST_SIDE_PX) / side_px
-    grey = cv2.cvtColor(thumbnail(image, round(max(size) * scale)), cv2.COLOR_RGB2GRAY)
+    scale = min(max(side_px / 2, _LEAST_SIDE_PX), most_side_px, side_px) / side_px
+    grey = cv2.cvtColor(thumbnail(image, math.ceil(max(size) * scale)), cv2.COLOR_RGB2GRAY)
     reduced = grey.shape[1], grey.shape[0]
     wanted = min(_MOST_FEATURES, grey.size // _PX_A_FEATURE)
     sift = cv2.SIFT.create(2 * wanted, 3, _LEAST_CONTRAST, 10, 1.6, cv2.CV_8U, True)

@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -17,7 +18,7 @@ from pydantic import TypeAdapter
 from wildtally.errors import ImageError
 from wildtally.flights.cameras import Link, Plane, Size, as_points
 from wildtally.flights.metadata import Tags, map_positions, read_tags
-from wildtally.imagery.files import open_image
+from wildtally.imagery.files import is_known_to_be_plain, open_image, read_facts
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.photo import MAX_PHOTO_PIXELS
 from wildtally.progress import track
@@ -82,20 +83,40 @@ def shooting_order(shots: Sequence[Shot]) -> list[int]:
     return sorted(photos, key=lambda k: (shots[k].tags.camera, shots[k].tags.time_s or 0))
 
 
+_GLANCE_PX, _CLOSE_LOOK_PX = 300, 720
+_FEW_PHOTOS = 8
+
+
 def link_photos(paths: Sequence[str]) -> Linked | None:
     """Link a survey's files, given in `name_order`. None if they are separate pictures.
 
-    A sample is linked first. Where it shows neither an overlap nor a drone, the rest is not read.
+    A sample is linked first, from small versions. Where that shows neither an overlap nor a
+    drone, the rest is not read.
     """
-    with TemporaryFile() as spool:
-        linker = _Linker(paths, spool)
+    if len(paths) > _FEW_PHOTOS:
         sample = _sample(paths)
-        linked = linker.link(sample)
-        if len(sample) == len(paths):
-            return linked
-        if linked.links or any(shot.tags.height_m for shot in linked.shots):
-            return linker.link(range(len(paths)))
-    return None
+        seen = _link_once([paths[number] for number in sample], _GLANCE_PX)
+        is_all = len(sample) == len(paths)
+        if not (seen.links or any(shot.tags.height_m for shot in seen.shots)):
+            return seen if is_all else None
+        if is_all and all(math.prod(s.size or ()) <= (2 * _GLANCE_PX) ** 2 for s in seen.shots):
+            return seen
+    return _link_once(paths, _CLOSE_LOOK_PX)
+
+
+def _link_once(paths: Sequence[str], side_px: int) -> Linked:
+    """The result is kept under the photos' content."""
+    with DigestMemo() as memo:
+        contents = list(map_ahead(lambda path: _content(path, memo), paths))
+    if not any(contents):
+        return Linked([Shot()] * len(paths), [])
+
+    def link(folder: Path) -> None:
+        with TemporaryFile() as spool:
+            photos = [path if own else "" for path, own in zip(paths, contents, strict=True)]
+            _link(_Spooled(photos, side_px, spool)).save(folder)
+
+    return Linked.load(kept("links", digest_of(contents, side_px, LINK_VERSION), link))
 
 
 _LEAST_SAMPLE, _RUN = 48, 3
@@ -123,98 +144,96 @@ def _sample(paths: Sequence[str]) -> list[int]:
     return sorted(chosen)
 
 
-_ALL_PAIRS_UP_TO = 8
 _CANDIDATES = 24
 _FIRST_TRIES, _LATER_TRIES, _LATER_ROUNDS = 4, 2, 3
 _EXPECTED_WITHIN = 0.5
 
 
-class _Linker:
-    """Features wait in a file, since those of a large survey would fill the memory."""
+class _Spooled:
+    """Each photo's shot and features. These wait in a file, or they would fill the memory."""
 
-    def __init__(self, paths: Sequence[str], spool: IO[bytes]) -> None:
-        self._paths, self._spool = paths, spool
-        self._shots: dict[int, Shot] = {}
-        self._spooled: dict[int, tuple[int, int]] = {}
-
-    def link(self, numbers: Sequence[int]) -> Linked:
-        with DigestMemo() as memo:
-            contents = list(map_ahead(lambda k: _content(self._paths[k], memo), numbers))
-        digest = digest_of(contents, LINK_VERSION)
-        return Linked.load(kept("links", digest, lambda folder: self._link(numbers).save(folder)))
-
-    def _link(self, numbers: Sequence[int]) -> Linked:
-        self._read([number for number in numbers if number not in self._shots])
-        shots = [self._shots[number] for number in numbers]
-        order = shooting_order(shots)
-        if len(order) < 2:
-            return Linked(shots, [])
-        from wildtally.flights.features import find_ties, look_alikes
-
-        def features(photo: int) -> "Features":
-            return self._features(numbers[order[photo]])
-
-        own = [shots[number] for number in order]
-        places = map_positions([shot.tags for shot in own])[0]
-
-        def try_pair(pair: Pair) -> Link | None:
-            a, b = pair
-            reach_m = (own[a].tags.resolution_m or 0) * min(own[a].size or (0, 0))
-            is_expected = bool(abs(places[a] - places[b]) < _EXPECTED_WITHIN * reach_m)
-            ties = find_ties(features(a), features(b), is_expected=is_expected)
-            return None if ties is None else Link(a, b, ties)
-
-        search = _Search(look_alikes(features, len(order), _CANDIDATES), _nearest(places))
-        for pairs in search.rounds():
-            found = track(map_ahead(try_pair, pairs), "Linking photos", total=len(pairs))
-            search.add(link for link in found if link)
-        links = [Link(order[link.first], order[link.second], link.spots) for link in search.links]
-        return Linked(shots, links)
-
-    def _read(self, numbers: list[int]) -> None:
-        looks = map_ahead(_look, fetched_ahead((self._paths[k] for k in numbers), lambda p: [p]))
-        for number, (shot, features) in zip(
-            numbers, track(looks, "Finding features", total=len(numbers)), strict=True
-        ):
-            self._shots[number] = shot
-            if features is not None:
-                start = self._spool.tell()
+    def __init__(self, paths: Sequence[str], side_px: int, spool: IO[bytes]) -> None:
+        self.shots: list[Shot] = []
+        self._spool, self._starts = spool, [0]
+        # One photo alone has nothing to be matched with.
+        look = partial(_look, side_px=side_px if sum(map(bool, paths)) > 1 else 0)
+        looks = map_ahead(look, fetched_ahead(paths, lambda path: [path]))
+        for shot, features in track(looks, "Finding features", total=len(paths)):
+            self.shots.append(shot)
+            if features:
                 for values in (features.spots, features.arrows, features.descriptors):
-                    self._spool.write(values.tobytes())
-                self._spooled[number] = start, self._spool.tell() - start
-        self._spool.flush()
+                    spool.write(values.tobytes())
+            self._starts.append(spool.tell())
+        spool.flush()
 
-    def _features(self, number: int) -> "Features":
+    def features(self, number: int) -> "Features":
         from wildtally.flights.features import DESCRIPTOR_LENGTH, Features
 
-        (start, length), shot = self._spooled[number], self._shots[number]
+        (start, stop), shot = self._starts[number : number + 2], self.shots[number]
         assert shot.size
-        content = os.pread(self._spool.fileno(), length, start)
+        content = os.pread(self._spool.fileno(), stop - start, start)
         planes = np.frombuffer(content, complex, 2 * shot.features).reshape(2, shot.features)
         descriptors = np.frombuffer(content[planes.nbytes :], np.uint8)
         return Features(shot.size, planes[0], planes[1], descriptors.reshape(-1, DESCRIPTOR_LENGTH))
 
 
+def _link(photos: _Spooled) -> Linked:
+    order = shooting_order(photos.shots)
+    if len(order) < 2:
+        return Linked(photos.shots, [])
+    from wildtally.flights.features import find_ties, look_alikes
+
+    def features(photo: int) -> "Features":
+        return photos.features(order[photo])
+
+    own = [photos.shots[number] for number in order]
+    places = map_positions([shot.tags for shot in own])[0]
+
+    def try_pair(pair: Pair) -> Link | None:
+        a, b = pair
+        reach_m = (own[a].tags.resolution_m or 0) * min(own[a].size or (0, 0))
+        is_expected = bool(abs(places[a] - places[b]) < _EXPECTED_WITHIN * reach_m)
+        ties = find_ties(features(a), features(b), is_expected=is_expected)
+        return None if ties is None else Link(a, b, ties)
+
+    search = _Search(look_alikes(features, len(order), _CANDIDATES), _nearest(places))
+    for pairs in search.rounds():
+        found = track(map_ahead(try_pair, pairs), "Linking photos", total=len(pairs))
+        search.add(link for link in found if link)
+    links = [Link(order[link.first], order[link.second], link.spots) for link in search.links]
+    return Linked(photos.shots, links)
+
+
 def _content(path: str, memo: DigestMemo) -> object:
-    """An object in S3 goes by its ETag, so that a rerun need not fetch it for this."""
-    with suppress(OSError):
-        if file := find(path):
+    """None for a scene, and for what cannot be read: counting says what is wrong with that.
+
+    An object in S3 goes by its ETag, so that a rerun need not fetch it for this.
+    """
+    with suppress(OSError, ImageError):
+        if (file := find(path)) and (is_known_to_be_plain(path) or _is_photo(path)):
             if isinstance(stat := file.stat(), Stat):
                 return stat.st_size, stat.etag
             return memo.digest([path], lambda: file_digest(file), settings="file")
     return None
 
 
-def _look(path: str) -> tuple[Shot, "Features | None"]:
-    """Counting says what is wrong with a file that cannot be read."""
-    with suppress(ImageError), open_image(ImageFiles(path)) as image:
-        facts = image.facts
-        is_scene = facts.georeference or facts.rough_place
-        if not is_scene and facts.width * facts.height <= MAX_PHOTO_PIXELS:
-            from wildtally.flights.features import find_features
+def _is_photo(path: str) -> bool:
+    facts = read_facts(ImageFiles(path))
+    is_scene = facts.georeference or facts.rough_place
+    return not is_scene and facts.width * facts.height <= MAX_PHOTO_PIXELS
 
-            features = find_features(image)
-            return Shot(features.size, read_tags(path), len(features)), features
+
+def _look(path: str, side_px: int) -> tuple[Shot, "Features | None"]:
+    if not path:
+        return Shot(), None
+    with suppress(ImageError), open_image(ImageFiles(path)) as image:
+        shot = Shot((image.facts.width, image.facts.height), read_tags(path))
+        if not side_px:
+            return shot, None
+        from wildtally.flights.features import find_features
+
+        features = find_features(image, side_px)
+        return replace(shot, features=len(features)), features
     return Shot(), None
 
 
@@ -248,7 +267,7 @@ class _Search:
 
     def rounds(self) -> Iterator[list[Pair]]:
         photos = range(len(self._alike))
-        if len(photos) <= _ALL_PAIRS_UP_TO:
+        if len(photos) <= _FEW_PHOTOS:
             yield list(combinations(photos, 2))
             return
         yield self._new((photo, other) for photo in photos for other in self._likeliest(photo))
