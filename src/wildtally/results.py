@@ -113,6 +113,7 @@ class TrainResult(PipelineResult, total=False):
     test: Scores
     intervals: Intervals
     weighted: ScoresWithIntervals
+    new_ground: ScoresWithIntervals
     by_count: dict[str, ScoresWithIntervals]
     by_site: dict[str, ScoresWithIntervals]
     by_class: dict[str, ScoresWithIntervals]
@@ -172,6 +173,8 @@ class SeasonResult(PipelineResult, total=False):
 
 class Totals(TypedDict):
     total: float | None
+    sum_over_images: float | None
+    in_doubt: int
     complete: bool
     images: int
     failed: int
@@ -203,10 +206,20 @@ class DriftSummary(TypedDict):
     count: float
 
 
+class OverlapSummary(TypedDict):
+    linked: int
+    placed_by_tags: int
+    count_by_tags: float
+    gaps: int
+    gaps_m2: float | None
+
+
 class CountSummary(Totals):
     by_survey: NotRequired[list[SurveyTotals]]
     failures: list[ImageNote]
     warnings: list[ImageNote]
+    doubts: list[ImageNote]
+    overlap: OverlapSummary
     passed_over: list[PassedOver]
     drift: DriftSummary
     model_uri: str
@@ -217,7 +230,13 @@ class CountSummary(Totals):
     format: int
 
 
+class DemoFlight(CountSummary):
+    counts: str
+    truth: int
+
+
 class DemoResult(CountSummary):
+    flight: NotRequired[DemoFlight]
     study: str
     metrics: TrainResult
     counts: str

@@ -60,14 +60,14 @@ def estimate(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate the true total from the recounts. Exits 1 if an image failed to count."""
+    """Estimate the true total from the recounts. Exits 1 if the count is incomplete."""
     wanted = {} if precision is None else {"precision": precision}
     found = wildtally.audit_estimate(folder, availability=availability, audit=planned_in, **wanted)
     (say_json if as_json else _say_estimate)(found)
     if not found["complete"]:
-        say_error(
-            f"the total is incomplete: it leaves out {found['failed']:,} that failed to count"
-        )
+        failed = f"it leaves out {found['failed']:,} that failed to count"
+        why = failed if found["failed"] else "the column `doubt` of counts.csv says why"
+        say_error(f"the total is incomplete: {why}")
         raise typer.Exit(1)
 
 

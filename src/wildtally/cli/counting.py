@@ -1,6 +1,6 @@
 """From a model and imagery to counts."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -34,9 +34,15 @@ def count(
         float | None,
         typer.Option(metavar="FACTOR", help="Multiplies the values, to bring them to the model's."),
     ] = None,
+    overlap: Annotated[
+        Literal["find", "none"], typer.Option(help="none: no two photos show the same ground.")
+    ] = "find",
+    resolution: Annotated[
+        str | None, typer.Option(metavar="SIZE", help='Of a pixel on the ground, such as "2 cm".')
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count the animals in imagery. Exits 1 if an image failed."""
+    """Count the animals in imagery, each once. Exits 1 if the total is incomplete."""
     summary = wildtally.count(
         model,
         inputs,
@@ -45,18 +51,26 @@ def count(
         fp32=fp32,
         band_order=band_order,
         value_scale=value_scale,
+        overlap=overlap,
+        resolution=resolution,
     )
     if as_json:
         say_json(summary)
     else:
         _say_totals(summary)
         say(f"Results: {out}")
-    if not summary["complete"]:
+    if doubts := summary["doubts"]:
+        heading = f"{len(doubts):,} of {summary['images']:,} images leave it in doubt"
+        reasons = {one["note"]: one["image"] for one in reversed(doubts)}
+        notes = [f"{image}: {reason}" for reason, image in reasons.items()][:_MOST_LISTED]
+        say_error("\n  ".join([f"the total is incomplete: {heading}, as counts.csv lists", *notes]))
+    if summary["failed"]:
         notes = [failure["note"] for failure in summary["failures"][:_MOST_LISTED]]
         heading = (
             f"{summary['failed']:,} of {summary['images']:,} images failed, as counts.csv lists"
         )
         say_error("\n  ".join([f"the total is incomplete: {heading}", *notes]))
+    if not summary["complete"]:
         raise typer.Exit(1)
 
 
@@ -68,6 +82,17 @@ def _say_totals(summary: dict[str, Any]) -> None:
 
     images = counted(summary["images"] - summary["failed"] - summary["copies"], "image")
     say(f"Total: {_total(summary)} in {images}")
+    overlap = summary["overlap"]
+    if placed := overlap["linked"] + overlap["placed_by_tags"]:
+        say(
+            f"Placed on the ground: {counted(placed, 'photo')}. Each animal counts once, where the "
+            f"images' own counts add up to {summary['sum_over_images']:,.0f}"
+        )
+    if tagged := overlap["placed_by_tags"]:
+        resting = f"{overlap['count_by_tags']:,.0f} of the total"
+        say(f"Placed by their tags alone: {counted(tagged, 'photo')}, with {resting}")
+    if gaps := overlap["gaps"]:
+        say(f"Between the photos: {counted(gaps, 'gap')}, as report.html shows")
     if copies := summary["copies"]:
         say(f"Left out of the total: {copies_text(copies)}, as `copy_of` in counts.csv shows")
     if passed_over := summary["passed_over"]:

@@ -41,6 +41,12 @@ def demo(
         say("", f"The {name}, on their test images (95% intervals in brackets):")
         say_training(result["metrics"])
         say(f"New survey: {result['total']:.0f} {name}, in {result['counts']}")
+        if flight := result.get("flight"):
+            say(
+                f"Flight over {flight['truth']} {name}: {flight['sum_over_images']:.0f} in its "
+                f"{flight['images']} photos, and {flight['total']:.0f} with each counted once, "
+                f"in {flight['counts']}"
+            )
         say(f"Study to copy from: {result['study']}")
     return say("", "Open the runs and models in MLflow with: wildtally ui")
 

@@ -11,24 +11,35 @@ import pandas as pd
 
 from wildtally import __version__
 from wildtally.counting.duplicates import (
-    find_copies,
     find_other_forms,
     find_spare_failures,
     with_copies,
 )
+from wildtally.counting.flights import (
+    Mosaic,
+    held,
+    share_flight,
+    with_flights,
+    worth_holding,
+    write_shared,
+)
 from wildtally.counting.folder import (
     COUNTS,
     FORMAT,
+    GEOPACKAGE,
     HEAT_MAPS,
     OWN_AREAS,
     SUMMARY,
     ModelRecord,
     results_folder,
 )
-from wildtally.counting.overlaps import Overlap, find_overlaps
+from wildtally.counting.mosaics import flight_blocks, gap_figures, write_layers
+from wildtally.counting.overlaps import Overlap
+from wildtally.counting.plan import CountPlan
 from wildtally.counting.report import count_report
 from wildtally.counting.summary import summarise
 from wildtally.counting.writers import (
+    Drifted,
     detection_writer,
     drifted_regions,
     heat_map_paths,
@@ -38,7 +49,6 @@ from wildtally.counting.writers import (
 from wildtally.datasets.catalog import (
     STATED_COLUMNS,
     Listed,
-    files_of_row,
     is_table,
     list_files,
     list_source,
@@ -47,7 +57,7 @@ from wildtally.datasets.catalog import (
 from wildtally.errors import WildtallyError
 from wildtally.imagery.inventory import TWIN
 from wildtally.imagery.likeness import Picture
-from wildtally.inference.counter import Tally, Target, count_columns, count_row, fetched
+from wildtally.inference.counter import Counter, Tally, count_columns, count_row, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import load_runtime
 from wildtally.labels.marks import PLACE_COLUMNS
@@ -60,6 +70,7 @@ from wildtally.storage.paths import AnyPath, as_path, in_s3
 from wildtally.storage.tables import write_table
 from wildtally.storage.transfers import on_disk
 from wildtally.storage.workspace import REPORT
+from wildtally.study.settings import OverlapRule
 
 
 def gather_images(inputs: Sequence[str | AnyPath]) -> Listed:
@@ -118,6 +129,8 @@ def count(
     fp32: bool = False,
     band_order: str | Sequence[str] | None = None,
     value_scale: float | None = None,
+    overlap: OverlapRule = "find",
+    resolution: str | None = None,
 ) -> dict[str, Any]:
     """Count files, folders, globs or image tables into `out`, and return its summary.json.
 
@@ -126,7 +139,9 @@ def count(
     of files that do not, and `value_scale` multiplies their values, where a table does not say.
     """
     images, passed_over = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
-    images = with_stated(images, band_order=band_order, value_scale=value_scale)
+    images = with_stated(
+        images, band_order=band_order, value_scale=value_scale, resolution=resolution
+    )
     with open_model(model) as (bundle, uri):
         return count_images(
             bundle,
@@ -136,6 +151,7 @@ def count(
             passed_over=passed_over,
             heat_maps=heat_maps,
             fp32=fp32,
+            overlap=overlap,
         )
 
 
@@ -148,41 +164,13 @@ def count_images(
     passed_over: Sequence[PassedOver] = (),
     heat_maps: bool = False,
     fp32: bool = False,
+    overlap: OverlapRule = "find",
 ) -> dict[str, Any]:
     card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
-    copies = find_copies(images)
-    overlaps = find_overlaps(images[images["refusal"] == ""].drop(copies.index), card.imagery.open)
+    plan = CountPlan.of(images, counter, overlap)
     with results_folder(out) as draft:
-        maps: Sequence[Path | None] = [None] * len(images)
-        if heat_maps:
-            suffix = ".tif" if counter.finds_points else ".jpg"
-            maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
-        targets = (
-            target_of(row, overlaps.get(row.Index), map_path)
-            for row, map_path in zip(images.itertuples(), maps, strict=True)
-        )
-        rows, regions, pictures = [], {}, {}
-        points = detection_writer(draft, card.classes) if counter.finds_points else nullcontext()
-        with points as write_points:
-            results = track(counter.count(fetched(targets)), "Counting", total=len(images))
-            for row, result in zip(images.index, results, strict=True):
-                rows.append(count_row(result, card.classes))
-                if isinstance(result, Tally):
-                    if not (is_copy := row in copies.index):
-                        regions[row] = drifted_regions(result)
-                        pictures[row] = Picture(result.target.files, result.facts, result.sketch)
-                    write_overlay(result, card.imagery)
-                    if write_points:
-                        write_points(result, is_copy)
-
-        carried = images[[column for column in _CARRIED if (images[column] != "").any()]]
-        counts = pd.DataFrame(rows, images.index, count_columns(card.classes), object).join(carried)
-        spare = find_spare_failures(counts[images["refusal"] == ""], pictures)
-        twins = [PassedOver(path=image, reason=TWIN) for image in counts["image"][spare]]
-        copies = pd.concat([copies, find_other_forms(counts, pictures)])
-        drifted = [one for row in regions if row not in copies.index for one in regions[row]]
-        counts = with_copies(_with_overlaps(counts, overlaps, draft), copies).drop(spare)
+        counts, drifted, mosaics, twins = _count_into(draft, plan, counter, heat_maps=heat_maps)
         write_table(draft / COUNTS, counts)
         summary = {
             **summarise(counts, card.classes),
@@ -198,17 +186,57 @@ def count_images(
             "regions": len(drifted),
             "count": round(sum(region.count for region in drifted), 4),
         }
+        summary["overlap"] |= gap_figures(mosaics)
+        write_layers(draft / GEOPACKAGE, mosaics)
         write_drifted(draft, drifted)
-        count_report(summary, drifted, card.imagery).write(draft / REPORT)
+        pictured = flight_blocks(summary, mosaics, card.imagery)
+        count_report(summary, drifted, card.imagery, pictured).write(draft / REPORT)
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
     return summary
 
 
-def target_of(row: Any, overlap: Overlap | None = None, map_path: Path | None = None) -> Target:
-    if not overlap:
-        return Target(files_of_row(row), map_path=map_path, refusal=row.refusal)
-    return Target(files_of_row(row), overlap.own_area, map_path=map_path, refusal=overlap.refusal)
+def _count_into(
+    draft: Path, plan: CountPlan, counter: Counter, *, heat_maps: bool
+) -> tuple[pd.DataFrame, list[Drifted], list[Mosaic], list[PassedOver]]:
+    """Write what is too large to keep. Gives the rows of counts.csv, and what the report needs."""
+    images, card = plan.images, counter.suitability.card
+    maps: Sequence[Path | None] = [None] * len(images)
+    if heat_maps:
+        suffix = ".tif" if counter.finds_points else ".jpg"
+        maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
+    targets = map(plan.target, images.itertuples(), maps)
+    rows, regions, pictures, tallies = [], {}, {}, {}
+    waiting = worth_holding(plan.flights)
+    points = detection_writer(draft, card.classes, photos_overlap=bool(waiting))
+    with points if counter.finds_points else nullcontext() as write_points:
+        results = track(counter.count(fetched(targets)), "Counting", total=len(images))
+        for row, result in zip(images.index, results, strict=True):
+            rows.append(count_row(result, card.classes))
+            if isinstance(result, Tally):
+                if not (is_copy := row in plan.copies.index):
+                    regions[row] = drifted_regions(result)
+                    pictures[row] = Picture(result.target.files, result.facts, result.sketch)
+                write_overlay(result, card.imagery)
+                if row in waiting:
+                    tallies[row] = held(result)
+                elif write_points:
+                    write_points(result, result.facts.georeference, not is_copy)
+
+        carried = images[[column for column in _CARRIED if (images[column] != "").any()]]
+        counts = pd.DataFrame(rows, images.index, count_columns(card.classes), object).join(carried)
+        spare = find_spare_failures(counts[images["refusal"] == ""], pictures)
+        copies = pd.concat([plan.copies, find_other_forms(counts, pictures)])
+        originals = {row: one for row, one in tallies.items() if row not in copies.index}
+        mosaics = [one for flight in plan.flights for one in share_flight(flight, originals)]
+        if write_points:
+            write_shared(write_points, tallies, mosaics)
+
+    twins = [PassedOver(path=image, reason=TWIN) for image in counts["image"][spare]]
+    drifted = [one for row in regions if row not in copies.index for one in regions[row]]
+    counts = _with_overlaps(counts, plan.overlaps, draft)
+    counts = with_flights(counts, plan.flights, mosaics, card.classes, draft)
+    return with_copies(counts, copies).drop(spare), drifted, mosaics, twins
 
 
 def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def export(
     folder = as_path(folder)
     if format not in WRITERS:
         raise WildtallyError(f"the format must be {' or '.join(WRITERS)}, not {format!r}")
-    counted = Counted.load(folder)
+    counted = Counted.load(folder, whole_photos=True)
     if not counted.has_points:
         raise WildtallyError(
             f"{folder} has no {DETECTIONS}: only a detector gives points to export"

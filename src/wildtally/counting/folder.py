@@ -1,5 +1,6 @@
 """A count folder: its layout, filling it, and reading it back. Its summary is written last."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,10 @@ HEAT_MAPS = "heat-maps"
 DRIFT = "drift.csv"
 MODEL_RECORD = "model-record.json"
 OWN_AREAS = "counted-areas"
+DISTINCT, PLACED, DOUBT = "distinct", "placed", "doubt"
+"""Columns of counts.csv, which has them where photos overlap or a total is in doubt."""
+COVERED = "covered"
+"""In `placed`: other photos answer for all of this one's ground."""
 AUDIT = "audit"
 REVIEW = "review"
 _REPLACED = (COUNTS, DETECTIONS, GEOPACKAGE, HEAT_MAPS, OWN_AREAS, DRIFT, REPORT, MODEL_RECORD)
@@ -121,21 +126,30 @@ class Counted:
     images: pd.DataFrame
     """The paths and places of the images that did not fail, less any copies."""
     predicted: NDArray[np.float64]
-    """For each of them, the count and then the count of each class."""
+    """For each of them, its share of the total and then that of each class."""
     failures: pd.DataFrame
     """The places of the others."""
     digest: str
+    doubts: pd.DataFrame
+    """The places of images that were counted, but leave the total in doubt."""
 
     @classmethod
-    def load(cls, folder: AnyPath) -> Self:
+    def load(cls, folder: AnyPath, *, whole_photos: bool = False) -> Self:
+        """A photo that overlaps others stands for its own ground, unless with `whole_photos`."""
         require_count(folder)
         path = folder / COUNTS
         model = ModelRecord.load(folder)
         classes = model.classes if len(model.classes) > 1 else ()
-        columns = count_columns(classes)
-        table = read_table(path, expected=["image", "count"], renames={c: c for c in columns})
+        columns, distinct = count_columns(classes), count_columns(classes, DISTINCT)
+        as_spelt = {column: column for column in (*columns, *distinct)}
+        table = read_table(path, expected=["image", "count"], renames=as_spelt)
         table.require("image")
-        table = Table(path, without_copies(table.rows))
+        rows = without_copies(table.rows)
+        if PLACED in rows and DISTINCT in rows and whole_photos:
+            rows = rows.assign(labelled_area=rows["labelled_area"].where(rows[PLACED] == "", ""))
+        elif PLACED in rows and DISTINCT in rows:
+            rows, columns = rows[rows[PLACED] != COVERED], distinct
+        table = Table(path, rows)
         predicted = np.column_stack([table.numbers(column) for column in columns])
         ok = np.isfinite(predicted).all(axis=1)
         if not ok.any():
@@ -152,7 +166,13 @@ class Counted:
             predicted[ok].clip(0),
             failures=table.rows.loc[~ok, places],
             digest=digest_of(file_digest(path), model.digest),
+            doubts=rows.loc[rows.reindex(columns=[DOUBT], fill_value="")[DOUBT] != "", places],
         )
+
+    def is_complete(self, names: Sequence[str] | None = None) -> bool:
+        """Whether the total is whole, or that of the survey with these `names`."""
+        troubled = pd.concat([self.failures, self.doubts])
+        return not (len(troubled) if names is None else (troubled == [*names]).all(axis=1).any())
 
     @cached_property
     def has_points(self) -> bool:
@@ -191,8 +211,8 @@ def require_count(folder: AnyPath) -> None:
         )
 
 
-def count_columns(classes: tuple[str, ...]) -> list[str]:
-    return ["count", *(f"count_{name}" for name in classes)]
+def count_columns(classes: tuple[str, ...], kind: str = "count") -> list[str]:
+    return [kind, *(f"{kind}_{name}" for name in classes)]
 
 
 def open_counted(counted: Counted, row: int) -> Image:

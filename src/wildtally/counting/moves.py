@@ -82,8 +82,8 @@ def _copy_layers(source: Path, target: Path, moves: Mapping[str, str]) -> None:
 
     for layer, _ in pyogrio.list_layers(source):
         about, _, shapes, fields = pyogrio.raw.read(source, layer=layer)
-        image = list(about["fields"]).index("image")
-        fields[image] = np.array(_moved(list(fields[image]), moves), dtype=object)
+        for image in np.flatnonzero(about["fields"] == "image"):
+            fields[image] = np.array(_moved(list(fields[image]), moves), dtype=object)
         pyogrio.raw.write(
             target,
             shapes,

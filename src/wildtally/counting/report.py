@@ -35,7 +35,10 @@ _COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8
 
 
 def count_report(
-    summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imagery
+    summary: Mapping[str, Any],
+    drifted: Sequence[Drifted],
+    imagery: Imagery,
+    flights: Sequence[Block] = (),
 ) -> Report:
     images, failed = summary["images"], summary["failed"]
     checked = summary["drift"]["checked"]
@@ -65,6 +68,8 @@ def count_report(
             for title, blocks in {
                 "Totals": _totals(summary),
                 "Failures": _notes("Images that could not be counted", summary["failures"]),
+                "In doubt": _notes("Images that leave the total incomplete", summary["doubts"]),
+                "Overlapping photos": list(flights),
                 "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
                 "Passed over": passed_over_blocks(summary["passed_over"], SUMMARY),
                 "Drift": _drift(summary, drifted, imagery),
@@ -90,7 +95,7 @@ def _totals(summary: Mapping[str, Any]) -> list[Block]:
         for survey in surveys
     ]
     columns = [*map(str.capitalize, places or ["survey"]), "Images", "Failed", "Flagged"]
-    caption = "Each total is a sum over images: an animal in two of them counts twice."
+    caption = "Within a survey, ground that several images show counts once."
     return [Table(caption=caption, columns=[*columns, *classes, "Total"], rows=rows)]
 
 

@@ -6,11 +6,13 @@ from typing import Any
 import pandas as pd
 
 from wildtally.counting.duplicates import without_copies
+from wildtally.counting.folder import DISTINCT, DOUBT, PLACED
 from wildtally.labels.marks import places_in
 
 
 def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    """From the rows of counts.csv. A total with a failed image says that it is not complete."""
+    """From the rows of counts.csv. With an image that failed or is in doubt, it is incomplete."""
+    counts = counts.assign(**{column: counts.get(column, "") for column in (PLACED, DOUBT)})
     summary = _totals(counts, classes)
     if places := places_in(counts):
         summary["by_survey"] = [
@@ -21,6 +23,14 @@ def summarise(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     for key, status in [("failures", "failed"), ("warnings", "ok")]:
         summary[key] = noted[noted["status"] == status][["image", "note"]].to_dict("records")
     counts = without_copies(counts)
+    doubts = counts[counts[DOUBT] != ""]
+    summary["doubts"] = doubts[["image"]].assign(note=doubts[DOUBT]).to_dict("records")
+    by_tags = counts[counts[PLACED] == "tags"]
+    summary["overlap"] = {
+        "linked": int((counts[PLACED] != "").sum()) - len(by_tags),
+        "placed_by_tags": len(by_tags),
+        "count_by_tags": round(float(by_tags[DISTINCT].sum()), 4) if len(by_tags) else 0,
+    }
     summary["drift"] = {
         "checked": int(counts["drift_share"].notna().sum()),
         "images": counts[counts["drift"] != ""][["image", "drift", "drift_share"]].to_dict(
@@ -39,12 +49,15 @@ def _totals(counts: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
         values = counted[column].astype(float)
         return None if values.empty or values.isna().any() else round(float(values.sum()), 4)
 
-    by_class = {name: total(f"count_{name}") for name in classes} if len(classes) > 1 else None
+    once, in_doubt = DISTINCT if DISTINCT in counts else "count", int((counted[DOUBT] != "").sum())
+    by_class = {name: total(f"{once}_{name}") for name in classes} if len(classes) > 1 else None
     return {
-        "total": total("count"),
-        "complete": not failed,
+        "total": total(once),
+        "sum_over_images": total("count"),
+        "complete": not (failed or in_doubt),
         "images": len(counts),
         "failed": failed,
+        "in_doubt": in_doubt,
         "copies": len(counts) - len(distinct),
         "flagged": int((distinct["drift"] != "").sum()),
         **({"by_class": by_class} if by_class else {}),

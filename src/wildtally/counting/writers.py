@@ -4,18 +4,19 @@ import math
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from wildtally.counting.folder import DETECTIONS, DRIFT, GEOPACKAGE
+from wildtally.counting.folder import DETECTIONS, DISTINCT, DRIFT, GEOPACKAGE
 from wildtally.errors import ImageError
-from wildtally.imagery.geo import Georeference, Window, reproject
+from wildtally.imagery.geo import Georeference, Points, Window, reproject
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.preview import thumbnail
 from wildtally.inference.counter import Tally
@@ -25,7 +26,17 @@ from wildtally.models.bundle import Imagery
 from wildtally.storage.files import whole
 from wildtally.storage.tables import column_writer, table_writer
 
-DetectionWriter = Callable[[str, Georeference, Detections, Sequence[str]], None]
+
+class Place(Protocol):
+    """A scene's georeference, or a photo's camera."""
+
+    @property
+    def crs(self) -> str: ...
+
+    def to_map(self, xy: Points) -> Points: ...
+
+
+DetectionWriter = Callable[[str, Place, Detections, Sequence[str]], None]
 
 _FIELDS = ("image", "x", "y", "score", "class")
 # Each append reopens the file, and adds to its spatial index a point at a time.
@@ -40,7 +51,7 @@ def geopackage_writer(path: Path) -> Iterator[DetectionWriter]:
         layer: _Layer | None = None
 
         def write(
-            image: str, georeference: Georeference, detections: Detections, names: Sequence[str]
+            image: str, georeference: Place, detections: Detections, names: Sequence[str]
         ) -> None:
             nonlocal layer
             layer = layer or _Layer(stack.enter_context(whole(path)), georeference.crs)
@@ -58,7 +69,7 @@ class _Layer:
         self._waiting_points = 0
 
     def add(
-        self, image: str, georeference: Georeference, detections: Detections, names: Sequence[str]
+        self, image: str, georeference: Place, detections: Detections, names: Sequence[str]
     ) -> None:
         if self._waiting and len(detections) == 0:
             return
@@ -109,37 +120,42 @@ _COLUMNS = ["image", "x", "y", "score", "class", "map_x", "map_y", "longitude", 
 _AT_A_TIME = 100_000
 
 
+class PointWriter(Protocol):
+    def __call__(self, tally: Tally, place: Place | None, is_distinct: ArrayLike, /) -> None:
+        """`is_distinct` is for all of the image's points, or for each."""
+
+
 @contextmanager
 def detection_writer(
-    folder: Path, classes: Sequence[str]
-) -> Iterator[Callable[[Tally, bool], None]]:
-    """A copy's points are in the table, which is by image, but not on the map a second time."""
-
+    folder: Path, classes: Sequence[str], *, photos_overlap: bool = False
+) -> Iterator[PointWriter]:
+    """The table is by image, and has every sighting. The map has each animal once."""
+    columns = [*_COLUMNS, *[DISTINCT] * photos_overlap]
     with (
-        column_writer(folder / DETECTIONS, _COLUMNS) as write_columns,
+        column_writer(folder / DETECTIONS, columns) as write_columns,
         geopackage_writer(folder / GEOPACKAGE) as write_layer,
     ):
 
-        def write(tally: Tally, is_copy: bool) -> None:
+        def write(tally: Tally, place: Place | None, is_distinct: ArrayLike) -> None:
             assert tally.detections is not None
             rows = np.arange(len(tally.detections))
+            is_kept = np.broadcast_to(np.asarray(is_distinct, bool), rows.shape)
             for part in np.array_split(rows, 1 + len(rows) // _AT_A_TIME):
-                write_part(tally, tally.detections[part], is_copy)
+                write_part(tally.target.files.image, place, tally.detections[part], is_kept[part])
 
-        def write_part(tally: Tally, found: Detections, is_copy: bool) -> None:
-            image = tally.target.files.image
+        def write_part(
+            image: str, place: Place | None, found: Detections, is_kept: NDArray[np.bool_]
+        ) -> None:
             placed = np.full((len(found), 4), math.nan)
-            if place := tally.facts.georeference:
-                from wildtally.imagery.geo import reproject
-
-                if not is_copy:
-                    write_layer(image, place, found, classes)
+            if place:
+                write_layer(image, place, found[is_kept], classes)
                 placed[:, :2] = (on_map := place.to_map(found.xy)).round(8)
                 with suppress(ImageError):  # A site's own grid has no longitudes.
                     placed[:, 2:] = reproject(on_map, source=place.crs, target="EPSG:4326").round(8)
             scored = np.column_stack([found.xy.round(2), found.scores.astype(float).round(4)])
-            images = np.full(len(found), image, object)
-            write_columns([images, *scored.T, np.array(classes, object)[found.classes], *placed.T])
+            images, names = np.full(len(found), image, object), np.array(classes, object)
+            flags = [is_kept.astype(int)] * photos_overlap
+            write_columns([images, *scored.T, names[found.classes], *placed.T, *flags])
 
         yield write
 
@@ -225,20 +241,13 @@ def write_drifted(folder: Path, regions: Sequence[Drifted]) -> None:
 
 
 def _add_layer(path: Path, regions: Sequence[Drifted]) -> None:
-    import pyogrio.raw
     import shapely
 
-    from wildtally.imagery.geo import reproject
-
-    crs = pyogrio.read_info(path)["crs"]
-
-    def outline(region: Drifted) -> object:
+    def outline(region: Drifted) -> tuple[Any, str]:
         place, box = region.georeference, region.window
         assert place is not None
-        return shapely.transform(
-            shapely.box(box.col, box.row, box.right, box.bottom),
-            lambda xy: reproject(place.to_map(xy), source=place.crs, target=crs),
-        )
+        frame = shapely.box(box.col, box.row, box.right, box.bottom)
+        return shapely.transform(frame, place.to_map), place.crs
 
     fields = {
         "image": np.array([region.files.image for region in regions], object),
@@ -246,6 +255,33 @@ def _add_layer(path: Path, regions: Sequence[Drifted]) -> None:
         "score": np.array([region.score for region in regions]),
         "count": np.array([region.count for region in regions]),
     }
-    outlines = shapely.to_wkb([outline(region) for region in regions])
-    layer = {"layer": "drift", "driver": "GPKG", "geometry_type": "Polygon", "crs": crs}
-    pyogrio.raw.write(path, outlines, list(fields.values()), list(fields), **layer)
+    write_polygons(path, "drift", list(map(outline, regions)), fields)
+
+
+def write_polygons(
+    path: Path, layer: str, shapes: Sequence[tuple[Any, str]], fields: Mapping[str, NDArray[Any]]
+) -> None:
+    """A further layer of shapes, each with its CRS, in that of the layers which are there."""
+    if not shapes:
+        return
+    import pyogrio.raw
+    import shapely
+
+    crs = pyogrio.read_info(path, layer=0)["crs"] if path.exists() else shapes[0][1]
+    outlines = [
+        shapely.transform(shape, partial(reproject, source=own, target=crs))
+        for shape, own in shapes
+    ]
+    is_multiple = any(shape.geom_type != "Polygon" for shape in outlines)
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(outlines),
+        list(fields.values()),
+        list(fields),
+        layer=layer,
+        driver="GPKG",
+        geometry_type="MultiPolygon" if is_multiple else "Polygon",
+        promote_to_multi=is_multiple,
+        crs=crs,
+        dataset_options={"VERSION": "1.2"},
+    )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -25,12 +25,14 @@ from wildtally.storage.tables import (
     Table,
     read_table,
 )
+from wildtally.study.base import parse_resolution_m
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS)
 PATH_COLUMNS = ("image", "pan", "mask", "labelled_area")
 _TEXT_COLUMNS = (*PLACE_COLUMNS, "group")
-STATED_COLUMNS = ("band_order", "value_scale")
-"""How to read a file that is to be counted, where it does not say."""
+_ONLY_FOR_COUNTING = ("band_order", "value_scale")
+STATED_COLUMNS = (*_ONLY_FOR_COUNTING, "resolution_m")
+"""How to read a file, where it does not say."""
 COLUMNS = (*PATH_COLUMNS, *_TEXT_COLUMNS, *STATED_COLUMNS, "count", "verified", "split")
 
 SPLIT_NAMES = {
@@ -102,20 +104,31 @@ def _tidied(table: Table) -> pd.DataFrame:
     listed["band_order"] = listed["band_order"].mask(
         listed["band_order"].str.lower().isin(BLANKS), ""
     )
-    if (listed["value_scale"] != "").any():
-        scales = Table(table.path, listed).numbers("value_scale")
-        refuse("value_scale", scales <= 0, "should be a factor above 0")
-        listed["value_scale"] = [repr(float(scale)) if scale > 0 else "" for scale in scales]
+    for column, kind in [("value_scale", "a factor"), ("resolution_m", "metres")]:
+        if (listed[column] != "").any():
+            numbers = Table(table.path, listed).numbers(column)
+            refuse(column, numbers <= 0, f"should be {kind} above 0")
+            listed[column] = as_cells(numbers)
     return listed
 
 
+def as_cells(numbers: Iterable[float]) -> list[str]:
+    return [repr(float(number)) if number > 0 else "" for number in numbers]
+
+
 def with_stated(
-    images: pd.DataFrame, *, band_order: str | Sequence[str] | None, value_scale: float | None
+    images: pd.DataFrame,
+    *,
+    band_order: str | Sequence[str] | None = None,
+    value_scale: float | None = None,
+    resolution: str | None = None,
 ) -> pd.DataFrame:
     """The image table with these in each row that does not state its own."""
     names = band_order if isinstance(band_order, str) else ",".join(band_order or ())
     scale = "" if value_scale is None else repr(_factor(value_scale))
-    return images.replace({"band_order": {"": names}, "value_scale": {"": scale}})
+    metres = "" if resolution is None else repr(parse_resolution_m(resolution))
+    stated = {"band_order": names, "value_scale": scale, "resolution_m": metres}
+    return images.replace({column: {"": text} for column, text in stated.items()})
 
 
 def files_of_row(row: Any) -> ImageFiles:
@@ -127,6 +140,7 @@ def files_of_row(row: Any) -> ImageFiles:
         row.mask or None,
         band_order=tuple(filter(None, map(str.strip, names))),
         value_scale=_factor(row.value_scale) if row.value_scale else None,
+        resolution_m=float(row.resolution_m) if row.resolution_m else None,
     )
 
 
@@ -147,7 +161,7 @@ def read_catalog(source: str, columns: Mapping[str, str]) -> pd.DataFrame:
 
 def as_catalog(source: str, images: pd.DataFrame) -> pd.DataFrame:
     table = Table(as_path(source), images.drop(columns="refusal"))
-    for column in STATED_COLUMNS:
+    for column in _ONLY_FOR_COUNTING:
         if len(stated := table.rows[table.rows[column] != ""]):
             raise WildtallyError(
                 f"{stated['origin'].iloc[0]} has a `{column}`, which only counting takes: to train "

@@ -83,6 +83,8 @@ class Sample:
     count: float
     weight: float
     pixel_aspect: float = 1.0
+    new_ground: bool = True
+    """Whether no training photo shows any of a test sample's ground."""
 
     @property
     def pixel_m(self) -> Scales | None:
@@ -139,7 +141,9 @@ class SplitData:
     def samples(self, split: str) -> list[Sample]:
         return [
             Sample(
-                files=ImageFiles(row["image"], row["pan"] or None),
+                files=ImageFiles(
+                    row["image"], row["pan"] or None, resolution_m=known(row["resolution_m"])
+                ),
                 width=row["width"],
                 height=row["height"],
                 resolution_m=known(row["resolution_m"]),
@@ -152,6 +156,7 @@ class SplitData:
                 count=row["count"],
                 weight=row["weight"],
                 pixel_aspect=row.get("pixel_aspect", 1.0),
+                new_ground=row.get("new_ground", True),
             )
             for row in self.table[self.table["split"] == split].to_dict("records")
         ]

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from wildtally.datasets.dataset import Dataset, PointIndex, SplitData
 from wildtally.datasets.ground_truth import known
+from wildtally.datasets.shared_ground import in_stretches, keep_apart
 from wildtally.errors import WildtallyError
 from wildtally.imagery.files import read_facts
 from wildtally.imagery.geo import reproject, utm_zone
@@ -123,6 +124,8 @@ class Ledger(BaseModel):
     format: int = 1
     block_size: BlockSize | None = None
     splits: dict[str, str] = {}
+    parted: list[str] = []
+    """Pictures that were drawn when their overlap with others was known."""
 
     def recall(self, samples: pd.DataFrame) -> pd.Series:
         """Each sample's earlier split; blank if it is new."""
@@ -141,7 +144,14 @@ class Ledger(BaseModel):
         splits.update(zip(blocks["key"], blocks["split"], strict=True))
         for names in (whole["picture"], _paths(whole), _group_names(whole)):
             splits.update(zip(names, whole["split"], strict=True))
-        return Ledger(block_size=block_size or self.block_size, splits=splits)
+        parted = {*self.parted, *samples["picture"][~samples["fixed"] & _overlaps(samples).any()]}
+        return Ledger(
+            block_size=block_size or self.block_size, splits=splits, parted=sorted(parted)
+        )
+
+
+def _overlaps(samples: pd.DataFrame) -> pd.Series:
+    return samples.reindex(columns=["plane"])["plane"].notna()
 
 
 def _paths(samples: pd.DataFrame) -> pd.Series:
@@ -242,9 +252,17 @@ def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]
     study = dataset.study
     block_size = earlier.block_size if earlier.splits else _block_size(dataset)
     block_size = block_size if study.split.blocks else None
-    samples = _cut(dataset, dataset.images, block_size)
+    images = dataset.images
+    if has_stretches := not block_size and _overlaps(images).any():
+        before = earlier.recall(_cut(dataset, images, None))
+        is_drawn = (before == "") | images["picture"].isin(earlier.parted)
+        is_open = images["split"].isin(["", *["train"] * _lacks_blanks(images["split"])])
+        images = in_stretches(images, is_open & is_drawn, before)
+    samples = _cut(dataset, images, block_size)
     remembered = earlier.recall(samples)
     given, held_out = _what_to_draw(samples["split"], remembered)
+    is_inherited = (remembered != "") & ~samples["picture"].isin(earlier.parted)
+    samples["fixed"] = (given != "") | is_inherited
     samples["split"] = _one_for_each_group(samples["group"], given, remembered)
     if moved := ((remembered != "") & (remembered != samples["split"])).sum():
         note(f"{moved} samples change split, because their `split` or `group` has changed")
@@ -252,6 +270,10 @@ def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]
     has_hard = samples["hard"].groupby(samples["group"]).transform("any")
     samples["split"] = samples["split"].mask(has_hard & (samples["split"] == ""), "train")
     samples["split"] = draw_splits(samples, study.split, seed=study.seed, held_out=held_out)
+    if has_stretches:  # Named as every later run will name them.
+        samples["group"] = in_stretches(dataset.images, is_open & is_drawn, samples["split"])[
+            "linked"
+        ]
     ledger = earlier.extended(samples, block_size)
     samples = _finish(dataset, samples)
     if "test" in held_out and study.split.test == "equal":
@@ -265,8 +287,10 @@ def hold_out_site(dataset: Dataset, site: str) -> SplitData:
     study = dataset.study
     if not (dataset.images["site"] == site).any():
         raise WildtallyError(f"no labelled image is of the site {site!r}")
-    samples = _cut(dataset, dataset.images.assign(split=""), _block_size(dataset))
-    there = samples["site"] == site
+    images, block_size = dataset.images.assign(split=""), _block_size(dataset)
+    images = images if block_size else in_stretches(images, images["site"] != site, images["split"])
+    samples = _cut(dataset, images, block_size)
+    samples["fixed"] = there = samples["site"] == site
     samples["split"] = there.map({True: "test", False: ""})
     samples = samples[there | ~samples["group"].isin(samples["group"][there])]
     samples["split"] = draw_splits(samples, study.split, seed=study.seed, held_out=["val"])
@@ -276,10 +300,15 @@ def hold_out_site(dataset: Dataset, site: str) -> SplitData:
 def _what_to_draw(given: pd.Series, remembered: pd.Series) -> tuple[pd.Series, list[str]]:
     """A split that the user's column lacks is drawn from its blanks, or else from its `train`."""
     absent = [split for split in ("val", "test") if not (given == split).any()]
-    if absent and not (given == "").any():
+    if _lacks_blanks(given):
         note(f"the `split` column has no {' or '.join(absent)}: drawing from its training images")
         return given.mask((given == "train") & remembered.isin(["", *absent]), ""), absent
     return given.mask((given == "train") & remembered.isin(absent), ""), sorted({"val", *absent})
+
+
+def _lacks_blanks(given: pd.Series) -> bool:
+    """Whether the user's column leaves no images from which to draw a split that it lacks."""
+    return not ((given == "").any() or {"val", "test"} <= set(given))
 
 
 def _block_size(dataset: Dataset) -> BlockSize | None:
@@ -325,11 +354,28 @@ def _one_for_each_group(groups: pd.Series, given: pd.Series, remembered: pd.Seri
     return chosen.where(chosen < ranks[""], earlier).map(dict(enumerate(ranks.index)))
 
 
+def _without_shared_ground(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
+    can_crop = dataset.study.rules.finds_points
+    kept = keep_apart(samples, samples["fixed"], can_crop=can_crop)
+    cropped = kept[kept["area"] != samples["area"][kept.index]]
+    kept.loc[cropped.index, "count"] = _count(dataset, cropped)
+    if len(cropped) or len(kept) < len(samples):
+        note(
+            f"Photos overlap. So that no ground is in two splits, {len(samples) - len(kept)} "
+            f"samples are left out and {len(cropped)} are cropped"
+        )
+    if seen := int((~kept["new_ground"]).sum()):
+        note(f"{seen} test samples show ground that training shows: figures without them follow")
+    return kept
+
+
 def _finish(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
     if "cell" in samples:
         samples = samples.assign(area=part_blocks(samples)).dropna(subset="area")
         samples = samples.drop(columns=["grid", "i", "j", "cell"])
         samples["count"] = _count(dataset, samples)
+    if _overlaps(samples).any():
+        samples = _without_shared_ground(dataset, samples)
     # Images that were picked for a model's errors are no fair sample to judge any model on.
     samples = samples[~samples["hard"] | (samples["split"] == "train")]
     if missing := [split for split in SPLITS if not (samples["split"] == split).any()]:
@@ -341,4 +387,4 @@ def _finish(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
         )
     if not samples["count"][samples["split"] == "train"].any():
         raise WildtallyError("every training image is empty: label more images that hold animals")
-    return samples.drop(columns="whole").assign(weight=1.0).reset_index(drop=True)
+    return samples.drop(columns=["whole", "fixed"]).assign(weight=1.0).reset_index(drop=True)

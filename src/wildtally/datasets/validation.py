@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from wildtally.datasets.catalog import as_catalog, list_source
+from wildtally.datasets.catalog import as_catalog, list_source, with_stated
 from wildtally.datasets.dataset import SINGLE_CLASS, Dataset
 from wildtally.datasets.ground_truth import Labelling, label_images
 from wildtally.datasets.inspection import FLAT, NOWHERE, Inspection, inspect_images
 from wildtally.datasets.recounts import with_recounts
+from wildtally.datasets.shared_ground import with_cameras
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.image import ImageFacts
 from wildtally.imagery.masks import footprint
@@ -185,6 +186,7 @@ def validate_study(study: Study) -> Validation:
         refusals = [refusal for refusal in listed["refusal"] if refusal]
         if len(refusals) == len(listed):
             return Validation(tuple(refusals), passed_over=passed_over)
+        listed = with_stated(listed, resolution=study.resolution)
         catalog = as_catalog(study.images, listed[listed["refusal"] == ""])
         catalog = without_dot_masks(catalog, study.labels)
         inspections = inspect_images(catalog, study.bands)
@@ -209,7 +211,8 @@ def _columns(inspection: Inspection) -> dict[str, object]:
         "height": facts.height if facts else 0,
         "bands": ", ".join(facts.bands) if facts else "",
         "dtype": facts.dtype if facts else "",
-        "resolution_m": facts.georeference.resolution_m if facts and facts.georeference else np.nan,
+        "is_scene": bool(facts and (facts.georeference or facts.rough_place)),
+        "scene_m": facts.georeference.resolution_m if facts and facts.georeference else np.nan,
         "pixel_aspect": facts.georeference.aspect if facts and facts.georeference else 1.0,
     }
 
@@ -220,6 +223,7 @@ def _label(study: Study, images: pd.DataFrame, inspections: list[Inspection]) ->
         for image, inspection in zip(images["image"], inspections, strict=True)
         if inspection.facts
     }
+    images = with_cameras(study, images)
     _require_scale(study, images)
     labelling = with_recounts(study, label_images(study, images, facts))
     linked = replace(labelling, images=link_groups(labelling.images, facts))
@@ -272,7 +276,7 @@ def _require_scale(study: Study, images: pd.DataFrame) -> None:
         if len(plain) and distance and Distance.parse(distance).unit == "m":
             message = (
                 f"{plain['image'].iloc[0]} is not georeferenced, so `{key}: {distance}` means "
-                "nothing in it: give it in pixels, such as '20 px'"
+                "nothing in it: give it in pixels, such as '20 px', or give the `resolution`"
             )
             raise WildtallyError(located(plain["origin"].iloc[0], message))
 

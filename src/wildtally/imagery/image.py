@@ -141,7 +141,8 @@ PIECE_PX = 2048
 class ImageFiles:
     """`pan` is a finer panchromatic file. `mask` holds polygons, which `read_area` reads.
 
-    The user may state the names of the bands in file order, and a factor for the values.
+    The user may state the names of the bands in file order, a factor for the values, and the
+    size of a pixel on the ground for an image that is on no map.
     """
 
     image: str
@@ -149,6 +150,7 @@ class ImageFiles:
     mask: str | None = None
     band_order: tuple[str, ...] = ()
     value_scale: float | None = None
+    resolution_m: float | None = None
 
     @property
     def paths(self) -> list[str]:
@@ -168,11 +170,14 @@ class ImageFacts:
     """By RPCs, by control points that fit no grid, or on a grid with no CRS (`crs` is blank)."""
     assumed_bands: tuple[str, ...] = ()
     """What the file's bands were taken to be, in its order, if nobody named them."""
+    resolution_m: float | None = None
+    """Of a photo, which does not say so itself."""
 
     @property
     def pixel_m(self) -> Scales | None:
-        place = self.georeference or self.rough_place
-        return pixel_sides_m(place.resolution_m, place.aspect) if place and place.crs else None
+        if (place := self.georeference or self.rough_place) and place.crs:
+            return pixel_sides_m(place.resolution_m, place.aspect)
+        return pixel_sides_m(self.resolution_m, 1) if self.resolution_m else None
 
     @property
     def extent(self) -> Window:
@@ -188,7 +193,15 @@ class ImageFacts:
             grid and grid.coarsened(self.width / width, self.height / height)
             for grid in (self.georeference, self.rough_place)
         )
-        return replace(self, width=width, height=height, georeference=place, rough_place=rough)
+        coarser = math.sqrt(self.width * self.height / (width * height))
+        return replace(
+            self,
+            width=width,
+            height=height,
+            georeference=place,
+            rough_place=rough,
+            resolution_m=self.resolution_m and self.resolution_m * coarser,
+        )
 
 
 def pixel_sides_m(resolution_m: float, aspect: float) -> Scales:

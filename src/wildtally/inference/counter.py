@@ -82,7 +82,8 @@ class Tally:
     @property
     def surveyed_m2(self) -> float | None:
         place = self.facts.georeference
-        return self.surveyed_px * place.resolution_m**2 if place else None
+        pixel_m = place.resolution_m if place else self.facts.resolution_m
+        return self.surveyed_px * pixel_m**2 if pixel_m else None
 
 
 @dataclass(frozen=True)

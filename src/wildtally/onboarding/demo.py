@@ -9,7 +9,7 @@ from wildtally.api import train
 from wildtally.counting.count import count
 from wildtally.errors import WildtallyError
 from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
-from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.onboarding.synthetic.seals import FLOWN_SEALS, make_seal_flight, make_seal_survey
 from wildtally.progress import Event, emit
 from wildtally.storage.files import whole
 from wildtally.storage.workspace import DEMO
@@ -20,10 +20,11 @@ class _Survey:
     make: Callable[[Path], Path]
     epochs: int
     new_images: str
+    fly: Callable[[Path], None] | None = None
 
 
 _SURVEYS = {
-    "seals": _Survey(make_seal_survey, epochs=10, new_images="new-survey"),
+    "seals": _Survey(make_seal_survey, epochs=10, new_images="new-survey", fly=make_seal_flight),
     "albatrosses": _Survey(make_albatross_survey, epochs=8, new_images="new-survey/scenes.csv"),
 }
 
@@ -46,4 +47,12 @@ def _show(name: str, folder: Path) -> dict[str, Any]:
     metrics = train(study, out=folder / "run", overrides=[f"training.epochs={survey.epochs}"])
     emit(Event("step", "Count a new survey"))
     counted = count(metrics["model_uri"], folder / survey.new_images, out=folder / "counts")
-    return {"study": str(study), "metrics": metrics, "counts": str(folder / "counts"), **counted}
+    shown = {"study": str(study), "metrics": metrics, "counts": str(folder / "counts"), **counted}
+    if survey.fly:
+        emit(Event("step", "Count a flight of overlapping photos"))
+        if not (folder / "flight").exists():
+            with whole(folder / "flight") as draft:
+                survey.fly(draft)
+        flown = count(metrics["model_uri"], folder / "flight", out=folder / "flight-counts")
+        shown["flight"] = {**flown, "counts": str(folder / "flight-counts"), "truth": FLOWN_SEALS}
+    return shown

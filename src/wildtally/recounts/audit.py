@@ -216,7 +216,7 @@ def audit_estimate(
     total = overall.total()
     estimate = {
         **figures(total),
-        "complete": len(counted.failures) == 0,
+        "complete": counted.is_complete(),
         "failed": len(counted.failures),
         "model_total": round(float(counted.predicted[:, 0].sum()), 2),
         "model_uri": model_uri,
@@ -231,7 +231,7 @@ def audit_estimate(
             {
                 **dict(zip(places, names, strict=True)),
                 **figures(overall.total(part)),
-                "complete": not (counted.failures == list(names)).all(axis=1).any(),
+                "complete": counted.is_complete(names),
                 "model_total": round(float(counted.predicted[images.index, 0].sum()), 2),
                 "recounts": int(part[sample.drawn].sum()),
             }

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from pydantic import Field
 
-from wildtally.counting.folder import AUDIT, DETECTIONS, Counted, open_counted
+from wildtally.counting.folder import AUDIT, DETECTIONS, DISTINCT, Counted, open_counted
 from wildtally.datasets.inspection import NOWHERE
 from wildtally.imagery.geo import Window
 from wildtally.imagery.masks import area_mask
@@ -99,8 +99,13 @@ def _read_points(counted: Counted) -> dict[str, Values] | None:
     if not counted.has_points:
         return None
     text = {"image": "category", "class": "category"}
+    wanted = {"x", "y", DISTINCT, *text}
     with on_disk(counted.folder / DETECTIONS) as file:
-        points = pd.read_csv(file, usecols=["x", "y", *text], dtype=text, keep_default_na=False)
+        points = pd.read_csv(
+            file, usecols=lambda name: name in wanted, dtype=text, keep_default_na=False
+        )
+    if DISTINCT in points:
+        points = points[points.pop(DISTINCT) == 1]
     points["class"] = points["class"].cat.set_categories(counted.classes).cat.codes
     # One scene may have been counted under two masks that overlap.
     by_image = points.drop_duplicates().groupby("image")

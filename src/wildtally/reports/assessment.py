@@ -20,7 +20,7 @@ from wildtally.evaluation.scores import (
 )
 from wildtally.reports.accuracy import count_section, point_section
 from wildtally.reports.observers import observer_section, verdict_headline
-from wildtally.reports.page import Headline, Part, Section, headline
+from wildtally.reports.page import Headline, Part, Section, Text, headline
 
 
 class Assessment(Part):
@@ -53,6 +53,29 @@ def assess_counts(
         headlines=[headline(name, test) for name in ("mae", "total_bias", "rmse", "r2")],
         sections=[count_section(samples, metrics)],
     )
+
+
+def assess_new_ground(
+    samples: pd.DataFrame, is_new: Sequence[bool], has_points: bool, *, seed: int
+) -> Assessment:
+    """The figures without the test photos that overlap training photos."""
+    new = samples[list(is_new)].assign(weight=1.0)
+    text = (
+        f"{len(samples) - len(new):,} of the {len(samples):,} test images show ground that a "
+        "training image shows too, so the model may have seen their animals. Their split was "
+        "given, or drawn before overlap was looked for, and has been kept."
+    )
+    figures: dict[str, Any] = {"n": 0}
+    if len(new):
+        figures = dict(overall(score_counts(new, by_class={}, seed=seed)))
+        if has_points and new["out_of"].sum():
+            figures["f1"] = float(1 - new["error"].sum() / new["out_of"].sum())
+        shown = [headline(name, figures) for name in ("mae", "total_bias")]
+        said = [f"{one.label} {one.value}" for one in shown]
+        said += [f"F1 {figures['f1']:.3f}"] if "f1" in figures else []
+        text += f" On the other {len(new):,} alone: {'; '.join(said)}."
+    section = Section(title="On new ground alone", blocks=[Text(text=text)])
+    return Assessment(metrics={"new_ground": figures}, sections=[section])
 
 
 def assess_points(

@@ -11,7 +11,7 @@ from wildtally.storage import paths as places
 from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
-from wildtally.study.settings import Combine
+from wildtally.study.settings import Combine, OverlapRule
 from wildtally.versions import COUNT_VERSION
 
 PLAN = "plan.json"
@@ -56,6 +56,7 @@ class SeasonPlan(Stored):
     made_at: float = Field(description="When the model was fixed, in seconds since 1970.")
     model: FixedModel
     combine: Combine
+    overlap: OverlapRule = "find"
     season: str = Field(description="The only season to count; blank for all.")
     retraining: Retraining
     surveys: list[Survey]

@@ -8,12 +8,12 @@ from shutil import copytree
 
 import pandas as pd
 
-from wildtally.counting.count import count_images, target_of
+from wildtally.counting.count import count_images
 from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
 from wildtally.counting.folder import SUMMARY
 from wildtally.counting.moves import copy_count
-from wildtally.counting.overlaps import find_overlaps
-from wildtally.datasets.catalog import Listed
+from wildtally.counting.plan import CountPlan
+from wildtally.datasets.catalog import STATED_COLUMNS, Listed, with_stated
 from wildtally.imagery.formats import IMAGE_SUFFIXES
 from wildtally.imagery.inventory import may_hold_pictures
 from wildtally.inference.counter import Tally, fetched
@@ -62,7 +62,7 @@ def plan_season(
             is_wanted = season in ("", place.season)
             survey = Survey(place=place, images=len(images), waiting=waiting)
             if (is_wanted and not waiting) or store.counts_at(place):
-                survey, images = _read(place, images, memo)
+                survey, images = _read(place, images, study, memo)
                 # Files that were only touched or copied again are not an upload.
                 survey.waiting = "" if store.counts_of_same_files(survey) else waiting
             surveys.append(survey)
@@ -77,6 +77,7 @@ def plan_season(
         made_at=made_at,
         model=model,
         combine=study.season.combine,
+        overlap=study.overlap,
         season=season,
         retraining=retraining,
         surveys=surveys,
@@ -106,12 +107,17 @@ def share_out(sizes: Mapping[int, int], most_shards: int) -> list[list[int]]:
     return shards
 
 
-def _read(place: SurveyKey, listed: pd.DataFrame, memo: DigestMemo) -> tuple[Survey, pd.DataFrame]:
+def _read(
+    place: SurveyKey, listed: pd.DataFrame, study: Study, memo: DigestMemo
+) -> tuple[Survey, pd.DataFrame]:
+    listed = with_stated(listed, resolution=study.resolution)
     images = listed.assign(content=contents_of(listed, memo)).drop_duplicates("content")
+    # What the user says of the files changes their count as their bytes do.
+    stated = images["content"].str.cat(images[list(STATED_COLUMNS)], sep=" ").str.rstrip()
     survey = Survey(
         place=place,
         images=len(images),
-        content=digest_of(sorted(images["content"])),
+        content=digest_of(sorted(stated), *[study.overlap] * (study.overlap != "find")),
         paths=digest_of(images[[*PATH_COLUMNS, "content"]].to_numpy().tolist()),
         copies=len(listed) - len(images),
     )
@@ -152,25 +158,28 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
         ):
             store = SeasonStore(root, only=survey.place)
             earlier = store.counts(survey, plan.model)
-            if earlier and not _would_gain(images, bundle, store.summary(earlier)["failures"]):
+            if earlier and not _would_gain(
+                images, plan, bundle, store.summary(earlier)["failures"]
+            ):
                 continue
             # Another survey of the same files may have been counted since the start.
             everywhere = SeasonStore(root) if sharing[survey.content] > 1 else at_start
             with drafting(folder := store.new_counts(survey, plan.model)) as draft:
-                if _count(survey, listed, plan.model, bundle, everywhere, draft):
+                if _count(survey, listed, plan, bundle, everywhere, draft):
                     record_files(draft, images)
                     confirm()
                     move_into(folder, draft, last=[SUMMARY])
 
 
-def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, str]]) -> bool:
+def _would_gain(
+    images: pd.DataFrame, season: SeasonPlan, bundle: Bundle, failures: list[dict[str, str]]
+) -> bool:
     """Whether an image that failed can be counted now, as after a disk's passing fault."""
     if not failures:
         return False
-    failed = images[images["image"].isin([failure["image"] for failure in failures])]
-    overlaps = find_overlaps(images[images["refusal"] == ""], bundle.card.imagery.open)
-    targets = (target_of(row, overlaps.get(row.Index)) for row in failed.itertuples())
-    results = load_counter(bundle).count(fetched(targets))
+    plan = CountPlan.of(images, counter := load_counter(bundle), season.overlap)
+    failed = plan.images[images["image"].isin([failure["image"] for failure in failures])]
+    results = counter.count(fetched(map(plan.target, failed.itertuples())))
     gains = any(isinstance(result, Tally) for result in results)
     note("an image that failed can be read now" if gains else "the images that failed still do")
     return gains
@@ -179,19 +188,24 @@ def _would_gain(images: pd.DataFrame, bundle: Bundle, failures: list[dict[str, s
 def _count(
     survey: Survey,
     listed: Listed,
-    model: FixedModel,
+    plan: SeasonPlan,
     bundle: Bundle,
     store: SeasonStore,
     draft: Path,
 ) -> bool:
     """False if the files are no longer those that the count would be kept under."""
-    images = listed.images
+    images, model = listed.images, plan.model
     if earlier := store.complete_counts(survey, model):
         _copy_moved(earlier, draft, listed, survey.place)
         note("these files were counted before, under another name")
         return True
     summary = count_images(
-        bundle, images, draft, model_uri=model.uri, passed_over=listed.passed_over
+        bundle,
+        images,
+        draft,
+        model_uri=model.uri,
+        passed_over=listed.passed_over,
+        overlap=plan.overlap,
     )
     with DigestMemo() as memo:
         if contents_of(images, memo) != images["content"].tolist():

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist, fmean
 from typing import Any, Literal
@@ -166,6 +166,10 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
     if summary["failed"]:
         first = summary["failures"][0]["note"]
         notes.append(f"{summary['failed']:,} of {counted(survey.images, 'image')} failed: {first}")
+    if doubts := summary.get("doubts"):
+        notes.append(f"{counted(len(doubts), 'image')} in doubt: {doubts[0]['note']}")
+    if gaps := summary.get("overlap", {}).get("gaps"):
+        notes.append(f"its photos leave {counted(gaps, 'gap')} between them")
     earlier = map(store.summary, store.counts_at(survey.place))
     if (most := max((one["images"] - one["failed"] for one in earlier), default=0)) > survey.images:
         notes.append(f"it has {counted(survey.images, 'image')}, and once had {most:,}")
@@ -184,7 +188,7 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
         total=summary["total"],
         by_class=summary.get("by_class", {}) if has_total else {},
         audited=audited,
-        basis=(PHOTOS if summary["surveyed_m2"] is None else GROUND) if has_total else "",
+        basis=_basis(summary) if has_total else "",
         surveys=int(has_total),
         images=summary["images"],
         failed=summary["failed"],
@@ -195,6 +199,11 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
         counts=store.name_of(folder),
         notes=tuple(notes),
     )
+
+
+def _basis(summary: Mapping[str, Any]) -> str:
+    is_linked = summary.get("overlap", {}).get("linked")
+    return GROUND if is_linked or summary["surveyed_m2"] is not None else PHOTOS
 
 
 def same_files_total(survey: Survey, model: FixedModel, store: SeasonStore) -> float | None:

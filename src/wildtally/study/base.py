@@ -53,3 +53,17 @@ class Distance:
 
     def __str__(self) -> str:
         return f"{self.value:g} {self.unit}"
+
+
+def parse_resolution_m(text: str) -> float:
+    """
+    >>> parse_resolution_m("2 cm"), parse_resolution_m("7 mm/px")
+    (0.02, 0.007)
+    """
+    found = re.fullmatch(r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([cm]?m)(?:\s*/\s*(?:px|pixel))?\s*", text)
+    if not found or float(found[1]) == 0:
+        raise WildtallyError(
+            f"{text!r} is not a resolution: give the size of a pixel on the ground with its unit, "
+            "such as '2 cm'"
+        )
+    return float(found[1]) / {"m": 1, "cm": 100, "mm": 1000}[found[2].lower()]

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from wildtally.study.base import Distance, Settings
+from wildtally.study.base import Distance, Settings, parse_resolution_m
 from wildtally.study.search import Search, on_or_off
 from wildtally.study.tasks import TASK_RULES, LossName, NetworkName, TaskName, TaskRules
 
@@ -80,6 +80,10 @@ class Season(Settings):
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 DistanceText = Annotated[str, BeforeValidator(lambda text: str(Distance.parse(str(text))))]
+ResolutionText = Annotated[
+    str, BeforeValidator(lambda text: f"{parse_resolution_m(str(text)):.8f} m")
+]
+OverlapRule = Literal["find", "none"]
 Pixels = Annotated[int, Field(ge=32, le=8192)]
 
 
@@ -186,6 +190,10 @@ class Study(Settings):
     snap: DistanceText | None = Field(None, description="How far to move clicks onto the object.")
     water_index: Annotated[float, Field(ge=-1, le=1)] | None = Field(
         None, description="Detection: leave out water, where NDWI is above this."
+    )
+    overlap: OverlapRule = Field("find", description="none: no two photos show the same ground.")
+    resolution: ResolutionText | None = Field(
+        None, description="Of a pixel on the ground, where neither files nor table say."
     )
     recipe: Literal["default", "paper"] = "default"
     seed: int = Field(0, ge=0, lt=2**31)

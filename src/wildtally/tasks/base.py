@@ -62,7 +62,7 @@ class Task(ABC):
 
     def assess(self, bundle: Bundle) -> tuple[Assessment, pd.DataFrame]:
         """Judge a model on the test split."""
-        from wildtally.reports.assessment import assess_counts
+        from wildtally.reports.assessment import assess_counts, assess_new_ground
 
         samples = self.data.samples("test")
         runtime = load_runtime(bundle)
@@ -76,7 +76,11 @@ class Task(ABC):
         by_class = {name: (truth[:, k], predicted[:, k]) for k, name in enumerate(classes)}
         counts = assess_counts(table, by_class=by_class, seed=self.study.seed)
         counts.metrics["runtime"] = runtime.name
-        return counts.merged(self._assess(bundle, samples, tallies)), table
+        judged = counts.merged(self._assess(bundle, samples, tallies))
+        if not all(is_new := [sample.new_ground for sample in samples]):
+            finds_points, seed = self.study.rules.finds_points, self.study.seed
+            judged = judged.merged(assess_new_ground(table, is_new, finds_points, seed=seed))
+        return judged, table
 
     def class_counts(self, samples: Sequence[Sample]) -> np.ndarray:
         """True counts by sample and class; NaN where a sample's animals have no class."""

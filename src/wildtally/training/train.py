@@ -81,7 +81,7 @@ def save_drift_profile(bundle: Bundle, data: SplitData) -> None:
 HISTORY = "history.csv"
 # Where the files lie is in no digest, and the gate's settings do not shape a model.
 _NOT_SHAPING = {"name", "images", "columns", "labels", "gate", "crossval", "refinement"}
-_NOT_SHAPING |= {"surveys", "season"}
+_NOT_SHAPING |= {"surveys", "season", "overlap", "resolution"}
 
 
 def train_bundle(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from wildtally.onboarding.synthetic.drone import Ground, save_photo, true_tags
 from wildtally.onboarding.synthetic.painting import (
     Field,
     Points,
@@ -81,9 +82,13 @@ def render_beach(
     for seal, pup in zip(seals, is_pup, strict=True):
         _paint_seal(rng, canvas, seal, light, pup=pup, heading=rng.normal(herd_heading, 0.6))
 
+    return BeachPhoto(_exposed(rng, canvas, light), seals, is_pup)
+
+
+def _exposed(rng: np.random.Generator, canvas: Field, light: Light) -> NDArray[np.uint8]:
     exposed = canvas * light.gain * (1 - light.haze) + 0.8 * light.haze
     exposed += rng.normal(0, 0.008, canvas.shape)
-    return BeachPhoto((exposed.clip(0, 1) * 255).round().astype(np.uint8), seals, is_pup)
+    return np.asarray((exposed.clip(0, 1) * 255).round(), np.uint8)
 
 
 def _distance_inland(rng: np.random.Generator, size_px: int) -> Field:
@@ -212,6 +217,34 @@ def make_seal_survey(
     study = folder / "study.yaml"
     write_text(study, _STUDY)
     return study
+
+
+_FLOWN_PX, FLOWN_SEALS = (400, 320), 45
+_ADULT_LENGTH_M = 2.2
+
+
+def make_seal_flight(folder: Path, *, size_px: int = 128, seed: int = 0) -> None:
+    """Write a drone's overlapping photos of a beach on which lie `FLOWN_SEALS` seals."""
+    rng, sand = np.random.default_rng(seed), _SAND_BY_SITE["beach-a"]
+    width, height = (side * size_px // 128 for side in _FLOWN_PX)
+    dunes, grain = (noise(rng, width, size_px / part)[:height] for part in (2, 24))
+    canvas: Field = (1 + 0.04 * dunes + 0.03 * grain)[..., None] * sand
+    light, margin_px = Light.draw(rng), size_px / 4
+    anywhere = rng.uniform(margin_px, (width - margin_px, height - margin_px), (2000, 2))
+    things = space_out(anywhere, FLOWN_SEALS + 15, gap_px=_ADULT_LENGTH * size_px)
+    for number, place in enumerate(things):
+        # A thing's size goes by that of its canvas, so each is painted on a photo's worth.
+        corner = (place - size_px / 2).clip(0, (width - size_px, height - size_px)).astype(int)
+        view = canvas[corner[1] : corner[1] + size_px, corner[0] : corner[0] + size_px]
+        if number < FLOWN_SEALS:
+            pup, heading = rng.random() < 0.3, rng.uniform(0, 2 * np.pi)
+            _paint_seal(rng, view, place - corner, light, pup=pup, heading=heading)
+        else:
+            _paint_rock(rng, view, place - corner, light)
+    ground = Ground(_exposed(rng, canvas, light), _ADULT_LENGTH_M / (_ADULT_LENGTH * size_px))
+    for number, camera in enumerate(ground.route(rng, (size_px, size_px), forward=0.6)):
+        path = folder / f"DJI_{number + 1:04}.jpg"
+        save_photo(ground.photograph(camera), path, true_tags(camera, number))
 
 
 def _fly(rng: np.random.Generator, size_px: int) -> Iterator[tuple[BeachPhoto, str, str, str]]:
