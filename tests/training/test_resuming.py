@@ -1,6 +1,7 @@
 import math
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from wildtally.errors import WildtallyError
 from wildtally.progress import listening
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.regression.training import RegressionSetup
-from wildtally.training import checkpoints, module, optim
+from wildtally.training import checkpoints, module, optim, replay
 from wildtally.training import data as loaders
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.module import fit
@@ -90,6 +91,33 @@ def test_the_loaders_workers_change_nothing_in_a_resumed_fit(tiny_data, tmp_path
     with pytest.raises(CutShortError):
         fit(setup_for(data), seed=0, checkpoint=checkpoint, on_epoch=stop_after(1))
     assert timeless(fit(setup_for(data), seed=0, checkpoint=checkpoint)) == timeless(history)
+
+
+def test_steps_that_are_replayed_into_the_same_tensors_give_the_same_fit(tiny_data, monkeypatch):
+    """With a stand-in for CUDA graphs. Oblong images are turned, so steps have two shapes."""
+    stages = "training={frozen_epochs: 1, frozen_learning_rate: 0.001, epochs: 2}"
+    data = tiny_data("seals", stages, "model.encoder=test_resnet", "model.input_size=[64, 32]")
+    history, recorded = fit(plain := setup_for(data), seed=0), []
+
+    def record(replayed, like):
+        inputs, outputs = [torch.empty_like(values) for values in like], []
+
+        def run():
+            found = replayed._function(inputs)
+            outputs[:] = map(torch.Tensor.copy_, outputs or map(torch.empty_like, found), found)
+
+        recorded.append(like[0].shape[2:])
+        return replay._Recording(SimpleNamespace(replay=run), inputs, outputs)
+
+    for where, name in [(module, "can_replay"), (replay, "can_replay"), (replay, "_has_room")]:
+        monkeypatch.setattr(where, name, lambda: True)
+    monkeypatch.setattr(replay.Replayed, "_record", record)
+    replayed = setup_for(data)
+    assert timeless(fit(replayed, seed=0)) == timeless(history)
+    torch.testing.assert_close(
+        replayed.network.state_dict(), plain.network.state_dict(), rtol=0, atol=0
+    )
+    assert set(recorded) == {(32, 64), (64, 32), (3, 3)}
 
 
 def test_a_resumed_fit_keeps_the_batch_size_that_was_found(tiny_data, tmp_path, monkeypatch):

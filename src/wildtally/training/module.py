@@ -31,7 +31,7 @@ from wildtally.training.optim import (
     set_trainable,
     stages_of,
 )
-from wildtally.training.replay import Replayed
+from wildtally.training.replay import Replayed, can_replay
 from wildtally.training.state import Epoch, FitState, saving
 
 # Against the first epoch's loss. No noise of training comes near it.
@@ -162,8 +162,8 @@ class _StageModule(pl.LightningModule):
         self._validation = validation_loader(fit.setup, fit.ranks)
         self._learning = [it for it in self.network.parameters() if it.requires_grad]
         # Among several ranks, DDP has to see each backward pass.
-        is_alone_on_a_gpu = fit.ranks.size == 1 and device().type == "cuda"
-        self._replayed = Replayed(self._loss_and_gradients) if is_alone_on_a_gpu else None
+        replays = fit.ranks.size == 1 and can_replay()
+        self._replayed = Replayed(self._loss_and_gradients) if replays else None
 
     def configure_optimizers(self) -> Any:
         setup, record = self._fit.setup, self._fit.record

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from wildtally.training.hardware import device
+
 # cuDNN chooses its kernels in the first calls, which it cannot do while it is being recorded.
 _PLAIN_CALLS = 2
 
@@ -31,7 +33,7 @@ class Replayed:
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         shapes = tuple(values.shape for values in inputs)
-        if self._calls[shapes] == _PLAIN_CALLS and inputs[0].is_cuda and _has_room():
+        if self._calls[shapes] == _PLAIN_CALLS and can_replay() and _has_room():
             self._recordings[shapes] = self._record(inputs)
         self._calls[shapes] += 1
         if not (recording := self._recordings.get(shapes)):
@@ -45,6 +47,10 @@ class Replayed:
         # A loader's thread goes on pinning memory meanwhile.
         with torch.cuda.graph(graph, capture_error_mode="thread_local"):
             return _Recording(graph, inputs, self._function(inputs))
+
+
+def can_replay() -> bool:
+    return device().type == "cuda"
 
 
 def _has_room() -> bool:
