@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .peers/.installed
 
-.PHONY: bench breadth tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster test-kubeflow
+.PHONY: bench breadth tools services test-platform demo peers test lint install pipelines constraints images cuda-image test-cluster test-kubeflow test-gpu
 
 demo: $(INSTALLED)
 	$(BIN)/wildtally demo
@@ -26,6 +26,10 @@ NAMESPACE ?= kubeflow
 test-kubeflow: $(INSTALLED)
 	$(if $(and $(CLUSTER),$(CONTEXT)),,$(error give CLUSTER and CONTEXT, as docs/deployment.md shows))
 	NAMESPACE='$(NAMESPACE)' $(BIN)/pytest tests/real_kubeflow --verbose -rP --tb=short --numprocesses 2 --dist loadfile
+
+# Training and counting on CUDA. It installs nothing, so that it runs in a GPU machine's own Python.
+test-gpu:
+	PYTHONPATH="src$${PYTHONPATH:+:$$PYTHONPATH}" $(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu
 
 # PostgreSQL, S3 and MLflow on loopback, until Ctrl-C.
 services: $(INSTALLED) tools
