@@ -44,7 +44,7 @@ def test_what_gdal_writes_is_read(tmp_path, suffix, driver):
     np.testing.assert_array_equal(pixels(path), picture())
 
 
-@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp", "mpo"])
 @pytest.mark.parametrize("side", [96, 48])
 def test_a_file_of_several_pictures_fails(tmp_path, suffix, side):
     second = picture(1, side if suffix == "tif" else 96)
@@ -73,6 +73,14 @@ def test_a_preview_is_no_further_picture(tmp_path, suffix):
 def test_a_jpeg_that_is_damaged_inside_fails(tmp_path, damaged):
     (path := tmp_path / "a.jpg").write_bytes(damaged(jpeg()))
     with pytest.raises(ImageError, match="sound copy"):
+        pixels(path)
+
+
+def test_a_tiff_whose_jpeg_tile_ends_early_fails(tmp_path):
+    picture().save(path := tmp_path / "a.tif", compression="jpeg", quality=95)
+    assert pixels(path).shape == (96, 96, 3)
+    path.write_bytes((sound := path.read_bytes())[:1500] + b"\xff\xd9" + sound[1502:])
+    with pytest.raises(ImageError, match="Corrupt JPEG"):
         pixels(path)
 
 

@@ -59,7 +59,7 @@ def repeats(*paths):
     [
         *((f"b.{suffix}", {}) for suffix in ("png", "tif", "webp", "bmp")),
         *(("b.jpg", {"quality": quality}) for quality in (40, 88, 90, 97)),
-        *(("b.jpg", {"size": size}) for size in [(180, 135), (100, 75), (63, 47)]),
+        *(("b.jpg", {"size": size}) for size in [(180, 135), (100, 75), (63, 47), (128, 128)]),
     ],
 )
 def test_a_picture_is_the_same_in_any_format_size_or_compression(tmp_path, scene, name, options):

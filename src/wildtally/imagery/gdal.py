@@ -67,7 +67,11 @@ class Source:
             with self._lock, rasterio.Env(DummySession(), GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
                 if self._dataset is None:
                     self._dataset = self._open()
-                return work(self._dataset)
+                _listener.damage = ""
+                result = work(self._dataset)
+            if _listener.damage:
+                raise unreadable(self._path, _listener.damage)
+            return result
         except (RasterioError, CPLE_BaseError, PermissionError) as error:
             cause = str(error.__cause__ or error).replace(str(self._name), str(self._path))
             raise unreadable(self._path, cause) from error
@@ -141,6 +145,8 @@ _LOST_REQUEST = re.compile(
 )
 _SCRATCH = "wildtally-gdal-"
 _listener = threading.local()
+# GDAL only warns of this, and paints the rest of the tile grey.
+_DAMAGED_TILE = re.compile(r"Corrupt JPEG data: (premature|bad|found|\d{3,} extra.*0xd9).*")
 
 
 def gdal_name(path: S3Path) -> str:
@@ -227,6 +233,9 @@ class _Access(DummySession):  # type: ignore[misc]
 
 
 def _overhear(record: logging.LogRecord) -> bool:
+    if damage := _DAMAGED_TILE.search(record.getMessage()):
+        _listener.damage = damage[0]
+        return False
     if (heard := getattr(_listener, "heard", None)) is None:
         return record.levelno >= logging.getLogger("rasterio").getEffectiveLevel()
     if record.levelno >= logging.INFO:

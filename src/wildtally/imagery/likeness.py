@@ -107,7 +107,7 @@ def find_repeats(pictures: Sequence[Picture]) -> dict[int, int]:
     def is_repeat(later: int, earlier: int) -> bool:
         one, other = (pictures[views[view][0]] for view in (earlier, later))
         sizes = [_size(pictures[views[view][0]].facts, views[view][1]) for view in (earlier, later)]
-        if one is other or not _same_shape(*sizes) or one.files.mask != other.files.mask:
+        if one is other or one.files.mask != other.files.mask:
             return False
         if one.facts.georeference and other.facts.georeference:
             return False
@@ -138,11 +138,6 @@ def _size(facts: ImageFacts, turns: int = 0) -> tuple[int, int]:
     return (facts.height, facts.width) if turns % 2 else (facts.width, facts.height)
 
 
-def _same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    """But for the rounding of the smaller's sides."""
-    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=2 / min(*one, *other))
-
-
 def same_picture(one: ImageFiles, other: ImageFiles) -> bool:
     """Judged by their pixels, wherever they lie on the map. False if either cannot be read."""
     with suppress(ImageError, OSError), ExitStack() as held:
@@ -161,7 +156,8 @@ def same_picture(one: ImageFiles, other: ImageFiles) -> bool:
 
 def _agree(one: Image, other: Image, saved: tuple[_Saved, _Saved]) -> bool:
     sizes = _size(one.facts), _size(other.facts)
-    if not _same_shape(*sizes) or min(size := min(sizes)) < _LEAST_PX:
+    size = min(sizes[0][0], sizes[1][0]), min(sizes[0][1], sizes[1][1])
+    if min(size) < _LEAST_PX:
         return False
     most_rms = saved[0].most_rms(saved[1], same_size=sizes[0] == sizes[1])
     allowance = _RECOMPRESSED if sizes[0] == sizes[1] else _RESIZED

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -33,6 +34,7 @@ _JPEG, _LOSSLESS = ("JPEG", "MPO"), ("PNG", "BMP", "PPM", "TGA")
 # What libjpeg says when it has run out of a picture's data, or has some left over.
 _DAMAGE = re.compile(r"(?i)premature end|bad \w+ code|instead of RST|(\d+) extraneous.*0xd[0-79]")
 _SPARE_BYTES = 16
+_MP_ENTRIES, _SAME_GLANCE = 0xB002, 4
 _GREY_MODES = ("1", "L", "LA", "I;16")
 _UPRIGHT = {
     2: Transpose.FLIP_LEFT_RIGHT,
@@ -135,9 +137,30 @@ def _exif(picture: ImageFile) -> PIL.Image.Exif:
 
 
 def _require_one_frame(picture: ImageFile, path: str) -> None:
-    """A JPEG's further frames are a preview, a depth map or the other eye's view of the first."""
-    if picture.format not in _JPEG and getattr(picture, "is_animated", False):
+    if getattr(picture, "is_animated", False) and (picture.format != "MPO" or _is_burst(picture)):
         raise ImageError(f"{path} holds several frames: save each as a file of its own")
+
+
+def _is_burst(picture: Any) -> bool:
+    """Most JPEGs' further frames are a preview, a depth map or the other eye's view."""
+
+    def glance(frame: int) -> NDArray[np.float64]:
+        picture.seek(frame)
+        is_like_first = (picture.size, picture.mode) == first
+        return np.asarray(picture.resize((16, 16)), float) if is_like_first else glance(0)
+
+    first, entries = (picture.size, picture.mode), picture.mpinfo[_MP_ENTRIES]
+    kinds = [entry["Attribute"]["MPType"] for entry in entries]
+    # A frame of far fewer bytes is no second photo, which spares decoding most.
+    further = [
+        frame
+        for frame in range(1, len(entries))
+        if not re.search("Thumbnail|Disparity", kinds[frame])
+        and 2 * entries[frame]["Size"] > entries[0]["Size"]
+    ]
+    differs = any(abs(glance(frame) - glance(0)).max() > _SAME_GLANCE for frame in further)
+    picture.seek(0)
+    return differs
 
 
 def _decode_jpeg(stored: ImageFile) -> NDArray[np.uint8] | None:

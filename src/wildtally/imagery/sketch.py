@@ -18,7 +18,7 @@ BLANK: Sketch = np.zeros((SIDE, SIDE), np.float32)
 _LUMA = dict(zip(RGB, (0.299, 0.587, 0.114), strict=True))
 # More pixels along a side than this would cost time and change little.
 _SAMPLES = 512
-_GROUPS = 96
+_GROUPS = 64
 # Heavy compression and a crude reduction move a sketch by less than this, in levels of 255 and
 # as a share of its contrast.
 _LEVELS, _SHARE = 2.0, 0.25
@@ -35,32 +35,31 @@ def brightness_weights(bands: Sequence[str]) -> NDArray[np.float32]:
 
 def sketch_part(values: NDArray[Any], window: Window, facts: ImageFacts) -> Sketch:
     """What `values`, which begin where `window` does, add to its sketch."""
-    values = values[: facts.height - window.row, : facts.width - window.col]
-    rows, down = _group(values, window.row, facts.height)
-    cells, across = _group(rows.transpose(1, 0, 2), window.col, facts.width)
+    down, across = (max(size // _SAMPLES, 1) for size in (facts.height, facts.width))
+    rows = np.arange(window.row, min(window.bottom, facts.height))[-window.row % down :: down]
+    cols = np.arange(window.col, min(window.right, facts.width))[-window.col % across :: across]
+    sampled = values[-window.row % down :: down, -window.col % across :: across]
+    sampled = sampled[: len(rows), : len(cols)]
+    # Neighbouring rows weigh nearly the same, and adding them first is far quicker.
+    group = max(facts.height // (down * _GROUPS), 1)
+    sums = sampled[::group].astype(np.float32)
+    for offset in range(1, group):
+        more = sampled[offset::group]
+        sums[: len(more)] += more
+    middles = (rows[::group] + np.minimum(rows[::group] + (group - 1) * down, rows[-1:])) / 2
     # Not `@`, whose threads would compete with the network's.
-    bright = np.einsum("xyb,b->xy", cells, brightness_weights(facts.bands))
-    part: Sketch = np.einsum("iy,jy->ij", down, np.einsum("jx,xy->jy", across, bright))
+    lines = np.einsum("iy,yxb->ixb", _weights(middles, down, facts.height), sums)
+    bright = np.einsum("ixb,b->ix", lines, brightness_weights(facts.bands))
+    part: Sketch = np.einsum("ix,jx->ij", bright, _weights(cols, across, facts.width))
     return part
 
 
-def _group(
-    values: NDArray[Any], start: int, size: int
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Sums of neighbouring rows, and the weight of each sum in each row of the sketch."""
-    step = max(size // _SAMPLES, 1)
-    sampled = np.arange(-start % step, len(values), step)
-    firsts = np.arange(0, len(sampled), max(size // (step * _GROUPS), 1))
-    sums = np.zeros((len(firsts), *values.shape[1:]), np.float32)
-    lengths = np.diff(firsts, append=len(sampled))
-    for offset in range(lengths.max(initial=0)):
-        rows = sampled[offset :: lengths[0]]
-        sums[: len(rows)] += values[rows[0] :: step * lengths[0]]
-    centres = (start + sampled[firsts] + (lengths - 1) * step / 2 + 0.5) / size * (SIDE - 1)
-    # Triangles change smoothly with a shift of part of a pixel, as boxes would not.
-    weights = (1 - abs(centres - np.arange(SIDE)[:, None])).clip(0) * (step * (SIDE - 1) / size)
+def _weights(positions: NDArray[Any], step: int, size: int) -> NDArray[np.float32]:
+    """Triangles, which change smoothly with a shift of part of a pixel, as boxes would not."""
+    cells = (positions + 0.5) * (per_px := (SIDE - 1) / size)
+    weights = (1 - abs(cells - np.arange(SIDE)[:, None])).clip(0) * (step * per_px)
     weights[[0, -1]] *= 2
-    return sums, weights.astype(np.float32)
+    return np.array(weights, np.float32)
 
 
 def likely_pairs(
