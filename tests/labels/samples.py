@@ -163,9 +163,9 @@ def write(folder, files):
 
 
 def write_photo(path, *, orientation=1, size=(100, 80)):
-    """Of noise that follows from its name. A .tif is on the map."""
+    """Of noise that follows from its path. A .tif is on the map."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng(list(f"{path.parent.name}/{path.name}".encode()))
+    rng = np.random.default_rng(list("/".join(path.parts[-3:]).encode()))
     pixels = rng.integers(1, 255, (size[1], size[0], 3), np.uint8)
     if path.suffix == ".tif":
         profile = {"count": 3, "dtype": "uint8", "crs": UTM, "transform": GRID}

@@ -8,6 +8,7 @@ import yaml
 
 from tests.labels.samples import (
     ANIMALS,
+    CVAT,
     GRID,
     REGIONS,
     UTM,
@@ -248,13 +249,14 @@ def with_changes(change):
         (with_changes(lambda d: d["annotations"].append(d["annotations"][0])), "stands twice"),
         (dotdotgoose().replace("b.jpg", "a.jpg"), "'a.jpg' stands twice"),
         (two_uploads("ben"), "both label the image"),
+        (CVAT.replace("</annotations>", CVAT[CVAT.index("<image") :]), "both label the image"),
     ],
-    ids=["image", "category", "annotation", "key", "upload"],
+    ids=["image", "category", "annotation", "key", "upload", "CVAT"],
 )
 def test_an_id_that_is_claimed_twice_is_refused(tmp_path, text, message):
-    write(tmp_path, {"t.json": text})
+    write(tmp_path, {(name := "t.xml" if text.startswith("<") else "t.json"): text})
     with pytest.raises(WildtallyError, match=message):
-        study_labels("t.json", [write_photo(tmp_path / "a.jpg")])
+        study_labels(name, [write_photo(tmp_path / "a.jpg")])
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,7 @@ def test_labels_made_on_a_smaller_copy_are_scaled_up(read):
         ("a.json", '[{"image": "a.jpg", "kp": []}]', "JSON-MIN"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.csv", "a.jpg,1,2\n", "`columns` or `header`"),
+        ("a.csv", "image,x,y\na.jpg,1,2\nTotal,1,2", "row 3: image 'Total' is a row of sums"),
         ("a.txt", "0 20 30 8 6", "fractions of the image, not pixels"),
         ("a.txt", "0 .1 .1 .1 .1\nseal .2 .2 .1 .1", "YOLO, mark 2: .*'seal'"),
         ("a.json", labelme(shape("pup", "cuboid", (1, 1))), "a cuboid cannot be read"),
@@ -290,6 +291,11 @@ def test_yolo_is_scored_only_where_the_size_of_its_images_is_known(tmp_path):
         score(tmp_path / "t.csv", tmp_path / "run", radius="1 px")
     assert score(tmp_path / "t.csv", tmp_path / "run", radius="1 px", images=photos)["recall"] == 1
     assert score(tmp_path / "voc.xml", tmp_path / "run/*.txt", radius="1 px")["f1"] == 1
+
+
+def test_herdnets_classes_are_the_same_however_its_numbers_are_written(read):
+    labels = read("t.csv", "images,x,y,labels\na.jpg,5,5,1\nb.jpg,5,5,1.0")
+    assert set(labels.points["class"]) == {"1"}
 
 
 def test_the_parts_and_key_points_of_a_labelme_group_are_one_animal(read):

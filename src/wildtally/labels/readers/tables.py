@@ -90,6 +90,9 @@ def _read(file: LabelFile) -> Marks:
     table = _in_our_names(table, is_herdnet=is_herdnet)
     names_images = any(name in table.rows for name in TEXT_COLUMNS["image"])
     numbers = _shapes(table) if names_images and _needs_geometry(table) else _coordinates(table)
+    for name in table.rows.columns.intersection(TEXT_COLUMNS["image"]):
+        is_sum = table.rows[name].str.fullmatch(r"(?i)(grand )?totals?:?|sum")
+        table.refuse(name, is_sum, "is a row of sums: remove it")
     if not names_images and not file.source.image:
         _require_no_image_column(table)
     if is_herdnet:  # Its class 0 is the background.
@@ -116,6 +119,8 @@ def _in_our_names(table: Table, *, is_herdnet: bool) -> Table:
         for ours, name in theirs.items()
         if name in table.rows and ours not in table.rows
     }
+    if "class" in found:  # Its numbers are written as 1.0 where some row has none.
+        found["class"] = found["class"].str.removesuffix(".0")
     return replace(table, rows=table.rows.assign(**found)) if found else table
 
 
