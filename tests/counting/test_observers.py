@@ -100,3 +100,14 @@ def test_observers_are_compared_only_on_images_that_all_of_them_name(tmp_path, c
     assert summary["mean_pairwise_f1"] == pytest.approx(2 / 3)
     for text in (capsys.readouterr().err, (tmp_path / "report.html").read_text()):
         assert "2 of 4 images, such as b.jpg, are left out" in text
+
+
+def test_another_report_is_not_replaced_and_our_own_is(tmp_path):
+    files = [tmp_path / f"{name}.csv" for name in ("ana", "ben")]
+    for x, file in enumerate(files, start=10):
+        file.write_text(f"image,x,y\na.jpg,{x},20\na.jpg,300,400\n")
+    for _ in range(2):
+        observers(files, radius="5 px", out=tmp_path / "ours")
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(WildtallyError, match="not from an earlier"):
+        observers(files, radius="5 px", out=tmp_path)

@@ -98,6 +98,18 @@ def test_a_folder_of_several_pages_costs_a_few_listings(s3, request):
         assert len(proxy.requests) == 3
 
 
+def test_no_listing_outlives_its_snapshot_or_reaches_a_later_one(s3):
+    with listing.snapshot():
+        assert not listing.is_file(s3 / "a")
+        (s3 / "a").write_bytes(b"x")
+        with listing.snapshot():
+            assert listing.is_file(s3 / "a")
+    for name in "bc":
+        assert not listing.is_file(s3 / name)
+        (s3 / name).write_bytes(b"x")
+        assert listing.is_file(s3 / name)
+
+
 def test_a_path_in_s3_globs_as_one_on_a_disk_does(s3, s3_proxy, tmp_path, mirror):
     for name in NAMES:
         write_text(tmp_path / name, "x")

@@ -20,7 +20,7 @@ from wildtally.progress import track
 from wildtally.reports.page import counted
 from wildtally.storage.digests import DigestMemo, digest_of, file_digest
 from wildtally.storage.listing import find
-from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
+from wildtally.storage.paths import AnyPath, as_path, in_s3, read_range
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
 
@@ -106,12 +106,7 @@ def _size(file: AnyPath) -> int | None:
 
 
 def _middle(file: AnyPath) -> int:
-    start = file.stat().st_size // 2
-    if isinstance(file, S3Path):
-        return hash(file.read_range(start, _SAMPLE_BYTES))
-    with file.open("rb") as content:
-        content.seek(start)
-        return hash(content.read(_SAMPLE_BYTES))
+    return hash(read_range(file, file.stat().st_size // 2, _SAMPLE_BYTES))
 
 
 def find_other_forms(counts: pd.DataFrame, pictures: Mapping[int, Picture]) -> pd.Series:

@@ -18,8 +18,9 @@ from wildtally.imagery.preview import to_rgb
 from wildtally.labels.projects import WRITERS, Page
 from wildtally.labels.readers import read_marks
 from wildtally.progress import track
-from wildtally.storage.files import drafting, move_into
+from wildtally.storage.leases import folder_lease
 from wildtally.storage.listing import resolve
+from wildtally.storage.ownership import Output, drafting, publish
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.prefetch import at_hand, fetched_ahead
 
@@ -58,7 +59,8 @@ def export(
                 f"correct {folder / GEOPACKAGE} in QGIS, which reads back as labels too"
             )
         file = WRITERS[format](draft, pages, classes)
-        move_into(target, draft, last=[file.name])
+        with folder_lease(target) as confirm:
+            publish(draft, target, Output("export", last=(file.name,)), confirm)
     return {
         "file": str(target / file.name),
         "images": len(pages),

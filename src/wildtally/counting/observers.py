@@ -13,9 +13,13 @@ from wildtally.labels.alignment import AXES, comparable
 from wildtally.labels.readers import is_companion
 from wildtally.labels.sources import given_sources, read_sources
 from wildtally.reports.agreement import Agreement
+from wildtally.reports.page import report_file
+from wildtally.storage.ownership import publishing
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.workspace import REPORT
 from wildtally.study.base import Distance
+
+_REPORT_FILE = report_file("comparison", REPORT, title_ending="Agreement between observers")
 
 
 @public
@@ -72,7 +76,8 @@ def observers(
     if out is not None:
         subtitle = f"Points matched within {distance}: {', '.join(path.name for path in paths)}"
         subtitle += left_out and f". {left_out}."
-        agreement.report(subtitle=subtitle).write(as_path(out) / REPORT)
+        with publishing(as_path(out), _REPORT_FILE) as draft:
+            agreement.report(subtitle=subtitle).write(draft / REPORT)
     return agreement
 
 

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from wildtally.imagery.image import ImageFacts
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.storage.copies import original
 from wildtally.storage.listing import is_file, resolve
-from wildtally.storage.paths import AnyPath, in_s3
+from wildtally.storage.paths import AnyPath, is_same_file
 from wildtally.storage.paths import as_path as file_at
 
 UNKNOWN = -1
@@ -110,7 +109,7 @@ def _are_two_files(first: str, second: str) -> bool:
     is_upload = original(second) != second
     if first == second or is_upload or not (is_file(first) and is_file(second)):
         return False
-    return bool(in_s3(first) or in_s3(second)) or not Path(first).samefile(second)
+    return not is_same_file(first, second)
 
 
 def upload_prefixes(names: pd.Series) -> pd.Series:

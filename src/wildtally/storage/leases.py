@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -125,6 +125,19 @@ def shared_lease(*subject: str, on: AnyPath | None = None) -> Iterator[Callable[
     else:
         with lease(*subject):
             yield lambda: None
+
+
+def lease_on(file: AnyPath) -> AbstractContextManager[object]:
+    """A sign of life, which others can wait for the end of."""
+    return S3Lease(file) if isinstance(file, S3Path) else FileLock(file)
+
+
+def wait_for_release(file: AnyPath) -> None:
+    if isinstance(file, S3Path):
+        S3Lease(file).wait()
+    else:
+        with FileLock(file):
+            pass
 
 
 @contextmanager

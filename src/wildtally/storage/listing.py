@@ -98,11 +98,6 @@ def snapshot() -> Iterator[None]:
         _listings.end()
 
 
-def forget() -> None:
-    """A snapshot that does not end."""
-    _listings.begin()
-
-
 def find(path: str | AnyPath) -> AnyPath | None:
     """The file, if there is one. In S3 it is `listed`, so that its size and ETag cost nothing."""
     if isinstance(path := as_path(path), Path):

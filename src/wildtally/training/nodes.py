@@ -12,10 +12,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
-from wildtally.storage.leases import S3Lease
-from wildtally.storage.paths import AnyPath, S3Path
+from wildtally.storage.leases import lease_on, wait_for_release
+from wildtally.storage.paths import AnyPath
 from wildtally.storage.threads import THREADS_VARIABLE, thread_budget
 
 # The file through which the ranks of one machine find each other.
@@ -43,14 +41,11 @@ class Nodes:
 
 def wanting(job: AnyPath) -> AbstractContextManager[object]:
     """Whoever starts a job holds this, and the ranks last no longer than that."""
-    return S3Lease(job / _ALIVE) if isinstance(job, S3Path) else FileLock(job / _ALIVE)
+    return lease_on(job / _ALIVE)
 
 
 def wait_until_unwanted(job: AnyPath) -> None:
-    if isinstance(job, S3Path):
-        S3Lease(job / _ALIVE).wait()
-    else:
-        FileLock(job / _ALIVE).acquire()
+    wait_for_release(job / _ALIVE)
 
 
 def node_arguments(job: AnyPath) -> list[str]:
