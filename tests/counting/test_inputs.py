@@ -19,3 +19,11 @@ def test_one_missing_file_among_many_is_named(tmp_path):
     (tmp_path / "a.jpg").touch()
     with pytest.raises(WildtallyError, match=r"no images in .*b\.jpg"):
         gather_images([tmp_path / "a.jpg", tmp_path / "b.jpg"])
+
+
+def test_a_link_to_an_image_that_is_counted_is_passed_over(tmp_path):
+    (tmp_path / "a.jpg").touch()
+    (tmp_path / "best.jpg").symlink_to("a.jpg")
+    images, passed_over = gather_images([tmp_path, tmp_path / "a.jpg"])
+    assert images["image"].tolist() == [str(tmp_path / "a.jpg")]
+    assert [one["path"] for one in passed_over] == [str(tmp_path / "best.jpg")]

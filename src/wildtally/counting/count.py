@@ -88,7 +88,9 @@ def gather_images(inputs: Sequence[str | AnyPath]) -> Listed:
         example = images["image"][again].iloc[0]
         note(f"{again.sum()} images are named more than once and count once, such as {example}")
     passed_over = {one["path"]: one for part in parts for one in part.passed_over}
-    for image in images["image"]:
+    for image in images["image"][again]:
+        passed_over[image] = PassedOver(path=image, reason="another path to an image")
+    for image in images["image"][~again]:
         passed_over.pop(image, None)
     return Listed(images[~again].reset_index(drop=True), list(passed_over.values()))
 
