@@ -16,6 +16,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from tests.imagery.rasters import UTM, read_all, write_raster
 from tests.stored.projects import unpack
 from wildtally import count
+from wildtally.counting.folder import Counted, open_counted
 from wildtally.datasets.catalog import files_of_row, list_images, read_catalog
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFiles, Scaling
@@ -148,6 +149,8 @@ def test_what_is_stated_reaches_the_table_and_the_pyfunc_model(island, tmp_path)
     assert not list(out.glob("heat-maps/*"))
     assert count(island.model, path, out=out, **stated)["total"] == island.birds
     assert count(island.model, out / "counts.csv", out=out)["total"] == island.birds
+    with open_counted(Counted.load(out), 0) as shown:
+        assert shown.facts.bands == ("blue", "green", "red", "nir", "pan")
     with pytest.raises(WildtallyError, match="above 0"):
         count(island.model, path, out=out, value_scale=-1)
 

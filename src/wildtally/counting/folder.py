@@ -16,6 +16,7 @@ from wildtally.counting.duplicates import without_copies
 from wildtally.datasets.catalog import PATH_COLUMNS
 from wildtally.datasets.inspection import Inspection, inspect_images
 from wildtally.errors import WildtallyError
+from wildtally.imagery.bands import listed_bands
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFiles
 from wildtally.labels.marks import places_in
@@ -155,7 +156,9 @@ class Counted:
         if not ok.any():
             raise WildtallyError(f"no image in {path} was counted, so there is nothing to audit")
         places = places_in(table.rows)
-        images = table.rows[ok].reindex(columns=[*PATH_COLUMNS, *places], fill_value="")
+        images = table.rows[ok].reindex(
+            columns=[*PATH_COLUMNS, *places, "band_order"], fill_value=""
+        )
         for column in PATH_COLUMNS:
             images[column] = [text and resolve(text, folder) for text in images[column]]
         return cls(
@@ -216,5 +219,6 @@ def count_columns(classes: tuple[str, ...], kind: str = "count") -> list[str]:
 
 
 def open_counted(counted: Counted, row: int) -> Image:
-    image, pan = counted.images.loc[row, ["image", "pan"]]
-    return open_image(ImageFiles(image, pan or None), declared=counted.model.declared_bands)
+    image, pan, order = counted.images.loc[row, ["image", "pan", "band_order"]]
+    files = ImageFiles(image, pan or None, band_order=listed_bands(order))
+    return open_image(files, declared=counted.model.declared_bands)

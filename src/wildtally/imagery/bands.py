@@ -37,6 +37,15 @@ def band_name(text: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
+def listed_bands(text: str) -> tuple[str, ...]:
+    """
+    >>> listed_bands("blue green"), listed_bands("red, red edge")
+    (('blue', 'green'), ('red', 'red edge'))
+    """
+    names = re.split("[,;]" if re.search("[,;]", text) else " ", text)
+    return tuple(filter(None, map(str.strip, names)))
+
+
 def placeholder(position: int) -> str:
     return f"band{position + 1}"
 
