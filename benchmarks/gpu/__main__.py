@@ -22,11 +22,12 @@ from wildtally.inference.runtimes import choose_runtime, has_gpu
 from wildtally.progress import listening
 from wildtally.storage.threads import thread_budget
 from wildtally.tasks.registry import task_for
+from wildtally.training.replay import REPLAY_VARIABLE, can_replay
 from wildtally.training.train import train_bundle
 
 # The test error of a model that has learnt: a mean absolute error on about 30 seals, and 1 − F1.
 LEARNT = {"regression": 4, "detection": 0.1}
-PHOTOS, PHOTO_BEACHES = 48, (28, 43)
+EPOCHS, PHOTOS, PHOTO_BEACHES = 6, 48, (28, 43)
 
 
 def attempt(check, task, *arguments):
@@ -61,16 +62,26 @@ def run(folder):
     full = Survey.make(folder / "full", train=1600, val=48, test=48)
     photos = [*write_mosaics(folder / "new", draw_beaches(64, seed=9), PHOTOS, PHOTO_BEACHES)]
     size_mpx = PHOTOS * PHOTO_BEACHES[0] * PHOTO_BEACHES[1] * BEACH_PX**2 / 1e6
+    yield attempt(checks.stored_values_are_standardised_as_on_the_cpu, "both")
     for task in STUDIES:
-        yield attempt(checks.training_agrees_with_the_cpu, task, small, task)
-        yield attempt(checks.the_papers_recipe_resumes, task, small, task)
-        bundle = train(data := full.data(task, "training.epochs=8"))
+        yield from run_training(task, small, full)
+        bundle = train(data := full.data(task, f"training.epochs={EPOCHS}"))
         yield attempt(it_has_learnt, task, data, bundle)
         tested = [sample.files.image for sample in data.samples("test")]
         yield attempt(checks.counting_agrees_with_the_cpu, task, bundle, [*tested, photos[0]])
-        yield attempt(timing.training, task, data, bundle)
         yield attempt(timing.counting, task, bundle, photos, size_mpx)
-        yield attempt(checks.the_batch_shrinks_to_the_memory, task, full, task)
+    # Last, because a recording that fails can leave the GPU unusable to this process.
+    with patch.dict(os.environ, {REPLAY_VARIABLE: "1"}):
+        for task in STUDIES:
+            yield from run_training(task, small, full)
+
+
+def run_training(task, small, full):
+    label = f"{task}, with CUDA graphs" if can_replay() else task
+    yield attempt(checks.training_agrees_with_the_cpu, label, small, task)
+    yield attempt(checks.the_papers_recipe_resumes, label, small, task)
+    yield attempt(timing.training, label, full.data(task, "training.epochs=3"))
+    yield attempt(checks.the_batch_shrinks_to_the_memory, label, full, task)
 
 
 if __name__ == "__main__":
@@ -80,7 +91,8 @@ if __name__ == "__main__":
     print(f"{torch.cuda.get_device_name()}, {thread_budget()} cores, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch, listening(lambda _: None):
         os.environ["WILDTALLY_HOME"] = scratch
-        os.environ.pop("WILDTALLY_STORE", None)
+        for name in ("WILDTALLY_STORE", "WILDTALLY_PRECISION", REPLAY_VARIABLE):
+            os.environ.pop(name, None)
         failed = list(run(Path(scratch))).count(False)
     print(f"{failed} checks FAILED" if failed else "Every check passed")
     sys.exit(bool(failed))

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from wildtally.imagery.image import ImageFiles
+from wildtally.imagery.image import ImageFiles, Pixels, Scaling
 from wildtally.inference.counter import Target
 from wildtally.inference.loading import load_counter
 from wildtally.inference.torch_runtime import TorchRuntime
+from wildtally.models.augment import standardise
 from wildtally.tasks.registry import task_for
 from wildtally.training.data import choose_batch_size
 from wildtally.training.hardware import ALONE, device
@@ -85,6 +86,7 @@ def the_papers_recipe_resumes(survey, task):
         fit(setup_for(data), seed=0, on_epoch=stop, checkpoint=checkpoint)
     before = FitState.load(checkpoint).history
     history = fit(setup_for(data), seed=0, checkpoint=checkpoint)
+    checkpoint.unlink()
     assert (len(history), history[:3]) == (4, before)
     return "losses " + ", ".join(f"{epoch.train_loss:.3g}" for epoch in history)
 
@@ -105,6 +107,16 @@ def the_batch_shrinks_to_the_memory(survey, task):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert tight < roomy
     return f"{roomy}, and {tight} in 500 MB"
+
+
+def stored_values_are_standardised_as_on_the_cpu():
+    random, scaling = np.random.default_rng(0), Scaling((90.0, 300.0), (20.0, 70.0))
+    for dtype in ("uint8", "uint16", "int16", "float32"):
+        pixels = Pixels(random.integers(2**16, size=(9, 7, 2)).astype(dtype), np.tri(9, 7) > 0)
+        batch = (torch.stack([torch.tensor(it, device=device())]) for it in vars(pixels).values())
+        found = standardise(*batch, scaling)[0].permute(1, 2, 0).cpu()
+        np.testing.assert_allclose(found, scaling.apply(pixels), rtol=1e-6)
+    return "in 8 and 16 bits, and as floats"
 
 
 def counting_agrees_with_the_cpu(bundle, paths):

@@ -11,7 +11,7 @@ from benchmarks.gpu.checks import setup_for, tallies
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.export import load_network
 from wildtally.training.hardware import device, loader_workers
-from wildtally.training.train import read_history
+from wildtally.training.module import fit
 
 TARGET = 3
 
@@ -22,9 +22,9 @@ def beside(ours_s, theirs_s, workers):
     return f"plain, {workers} workers: {theirs_s:.2f} s, so {ratio:.1f}× ({TARGET}× {verdict})"
 
 
-def training(data, bundle):
+def training(data):
     """The median epoch after the first, which on both sides starts workers and tunes cuDNN."""
-    first_s, *later_s = read_history(bundle)["seconds"]
+    first_s, *later_s = (epoch.seconds for epoch in fit(setup_for(data), seed=0))
     setup, ours_s = setup_for(data), median(later_s)
     steps = len(setup.training) // setup.settings.batch_size
     yield f"an epoch of {steps} steps: {ours_s:.2f} s (the first: {first_s:.2f} s)"

@@ -1,5 +1,6 @@
 """CUDA graphs. A small batch's kernels take a GPU less time than Python takes to launch them."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from wildtally.training.hardware import device
 
+REPLAY_VARIABLE = "WILDTALLY_CUDA_GRAPHS"
 # cuDNN chooses its kernels in the first calls, which it cannot do while it is being recorded.
 _PLAIN_CALLS = 2
 
@@ -38,7 +40,8 @@ class Replayed:
         self._calls[shapes] += 1
         if not (recording := self._recordings.get(shapes)):
             return self._function(inputs)
-        torch._foreach_copy_(recording.inputs, list(inputs))
+        for recorded, values in zip(recording.inputs, inputs, strict=True):
+            recorded.copy_(values)
         recording.graph.replay()
         return recording.outputs
 
@@ -50,7 +53,8 @@ class Replayed:
 
 
 def can_replay() -> bool:
-    return device().type == "cuda"
+    """Only where asked, until `make test-gpu` has shown it right on a real card."""
+    return os.environ.get(REPLAY_VARIABLE) == "1" and device().type == "cuda"
 
 
 def _has_room() -> bool:
