@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from wildtally.kubeflow.sync import sync as sync
     from wildtally.onboarding.demo import demo as demo
     from wildtally.onboarding.init import init as init
-    from wildtally.recounts.audit import audit_estimate as audit_estimate
-    from wildtally.recounts.audit import audit_plan as audit_plan
+    from wildtally.seasons.audit import audit_estimate as audit_estimate
+    from wildtally.seasons.audit import audit_plan as audit_plan
+    from wildtally.seasons.trend_table import trend as trend
     from wildtally.tracking.registry import list_models as list_models
     from wildtally.tracking.registry import promote as promote
     from wildtally.tracking.registry import rollback as rollback
@@ -35,8 +36,8 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "Cluster": "kubeflow.cluster",
-    "audit_estimate": "recounts.audit",
-    "audit_plan": "recounts.audit",
+    "audit_estimate": "seasons.audit",
+    "audit_plan": "seasons.audit",
     "count": "counting.count",
     "crossval": "api",
     "demo": "onboarding.demo",
@@ -53,6 +54,7 @@ _MODULES = {
     "season": "api",
     "sync": "kubeflow.sync",
     "train": "api",
+    "trend": "seasons.trend_table",
     "ui": "tracking.server",
     "unschedule": "kubeflow.schedules",
     "validate": "api",

@@ -5,7 +5,7 @@ A figure that is undefined, such as the total where no image could be counted, i
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
 # Before Python 3.12, pydantic can check a value only against this one.
 from typing_extensions import TypedDict
@@ -161,6 +161,76 @@ class RetrainingOutcome(TypedDict):
     reason: str
 
 
+class Estimate(TypedDict):
+    """A total, with its 95% interval."""
+
+    total: float
+    low: float
+    high: float
+
+
+Verdict = Literal["increase", "decline", "stable", "uncertain"]
+
+
+class Growth(TypedDict):
+    """A factor a year, with its 95% interval."""
+
+    growth: float | None
+    low: float | None
+    high: float | None
+    standard_error: float | None
+    verdict: Verdict
+
+
+class SiteTrend(Growth):
+    site: str
+    seasons: int
+
+
+class SeasonTotal(TypedDict):
+    """Of all sites, with missing surveys imputed."""
+
+    season: str
+    total: float
+    low: float | None
+    high: float | None
+    standard_error: float | None
+    index: float | None
+    counted: float
+    sites: int
+    population: NotRequired[Estimate]
+
+
+class Trend(Growth):
+    totals: dict[str, float]
+    seasons: list[SeasonTotal]
+    by_site: list[SiteTrend]
+    counts: int
+    imputed: int
+    unaudited: int | None
+    """How many of the counts. None for a table, which does not say."""
+    overdispersion: float | None
+    detectable_decline: float | None
+    more_recounts: int
+    detectable_after_recounts: float | None
+    notes: list[str]
+
+
+Change = TypedDict(
+    "Change",
+    {
+        "site": str,
+        "from": str,
+        "to": str,
+        "ratio": float | None,
+        "low": float | None,
+        "high": float | None,
+        "model_ratio": float | None,
+        "audited": bool,
+    },
+)
+
+
 class SeasonResult(PipelineResult, total=False):
     model_uri: str
     retraining: RetrainingOutcome
@@ -169,6 +239,9 @@ class SeasonResult(PipelineResult, total=False):
     totals: list[dict[str, Any]]
     """The rows of totals.csv, whose columns depend on the model's classes."""
     surveys: list[dict[str, Any]]
+    changes: list[Change]
+    trend: Trend | None
+    why_no_trend: str
 
 
 class Totals(TypedDict):
@@ -253,19 +326,13 @@ class ExportResult(TypedDict):
 class AuditDraw(TypedDict):
     sheet: str
     cut_outs: str
+    instructions: str
+    parcel: str
     n: int
     to_recount: int
     units: int
     seed: int
     failed: int
-
-
-class Estimate(TypedDict):
-    """A total, with its 95% interval."""
-
-    total: float
-    low: float
-    high: float
 
 
 class AuditedTotal(Estimate):
@@ -278,19 +345,46 @@ class AuditedSurvey(SurveyNames, AuditedTotal):
     recounts: int
 
 
-class AuditEstimate(AuditedTotal):
+class RecountToCheck(TypedDict):
+    row: int
+    image: str
+    count: float
+
+
+class ObserverError(TypedDict):
+    """`difference` is the second person's total less the first's, as a share of their mean."""
+
+    rows: int
+    difference: float
+    low: float
+    high: float
+    error_per_image: float
+
+
+class AuditFindings(TypedDict):
     complete: bool
     failed: int
-    model_total: float
     model_uri: str
     recounts: int
     units: int
     precision: float | None
     wanted_precision: float
     more_recounts: int
+    to_check: list[RecountToCheck]
+    observers: ObserverError | None
+    notes: list[str]
+
+
+class AuditEstimate(AuditedTotal, AuditFindings):
+    model_total: float
     by_site: NotRequired[list[AuditedSurvey]]
     by_class: NotRequired[dict[str, AuditedTotal]]
-    notes: list[str]
+
+
+class SeriesEstimate(AuditFindings):
+    by_site: list[AuditedSurvey]
+    changes: list[Change]
+    trend: Trend | None
 
 
 class ScheduleResult(TypedDict):

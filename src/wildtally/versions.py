@@ -16,7 +16,7 @@ COUNT_VERSION = 2
 LINK_VERSION = 1
 """From photos to the links between those that overlap. Raise the count's version with it."""
 
-STATISTICS_VERSION = 1
+STATISTICS_VERSION = 2
 """From counts to figures: a model's evaluation, and an audit's estimate."""
 
 VERSIONS = {

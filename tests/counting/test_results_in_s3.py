@@ -11,7 +11,7 @@ from tests.faults import cut_short
 from wildtally import audit_estimate, audit_plan, count
 from wildtally.cli.main import app
 from wildtally.errors import WildtallyError
-from wildtally.recounts import audit
+from wildtally.recounts import planning
 from wildtally.storage.files import read_json
 from wildtally.storage.tables import read_table, write_table
 from wildtally.storage.transfers import download, upload
@@ -88,8 +88,8 @@ def test_neither_corrections_nor_a_strangers_files_are_overwritten(counts, s3):
 
 def test_recounts_that_are_saved_while_an_audit_is_extended_are_kept(counts, monkeypatch):
     audit_plan(counts, n=2)
-    write_cut_outs = audit.write_cut_outs
-    monkeypatch.setattr(audit, "write_cut_outs", lambda c: (fill(counts), write_cut_outs(c)))
+    write_cut_outs = planning.write_cut_outs
+    monkeypatch.setattr(planning, "write_cut_outs", lambda c: (fill(counts), write_cut_outs(c)))
     assert audit_plan(counts, n=3)["to_recount"] == 1
 
 

@@ -12,6 +12,11 @@ from PIL import Image
 import wildtally
 from wildtally.models.bundle import Bundle
 from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.seasons.plan import Retraining
+from wildtally.seasons.report import publish
+from wildtally.seasons.shards import count_shard, plan_season
+from wildtally.seasons.store import SeasonStore
+from wildtally.study.loading import load_study
 from wildtally.tracking.registration import register
 from wildtally.tracking.runs import Run
 
@@ -21,7 +26,6 @@ STUDY = (
     f"name: {NAME}\ntask: detection\nimages: images.csv\nlabels: points.csv\nmatch_radius: 6 px\n"
 )
 _VERSIONS = {NAME: ["regression", "detection"], "demo-seals": ["regression"]}
-_SEASONS_COUNT = "runs/seals/season/counts/2025_north_june_70df9d13/dfd6636a0236-cd67b4f8-82b13f"
 _CRS, _WEST_M, _NORTH_M = "EPSG:32724", 500_000, 4_000_000
 
 
@@ -40,7 +44,18 @@ def make_project(folder):
         copyfile(photo, folder / f"survey/{number:04}.jpg")
     copytree(folder / "new-survey", folder / "archive/2025/north/june")
     _count_scenes(folder)
-    wildtally.count(STORED / "regression", folder / "survey", out=folder / _SEASONS_COUNT)
+    (folder / "colonies.csv").write_text("season,total\n2022,410\n2023,395\n2024,371\n")
+    _publish_a_season(folder)
+
+
+def _publish_a_season(folder):
+    archive = ["surveys='archive/{season}/{site}/{survey}/*.jpg'", "season.quiet_minutes=0"]
+    study, bundle = load_study(folder / "study.yaml", archive), Bundle.load(STORED / "regression")
+    (store := SeasonStore(folder / "runs/seals/season")).claim()
+    planned = folder.parent / "planned"
+    plan = plan_season(study, bundle, NAME, store, planned, season="", retraining=Retraining())
+    count_shard(planned, 0, store.root)
+    publish(plan, store.root, planned / "draft", run_id="")
 
 
 def make_buckets(folder):

@@ -112,7 +112,7 @@ class Reader:
             with suppress(Launched):
                 code, out, err = self._run(*(self._on_loopback(word, line) for word in filled))
                 assert code == 0, f"wildtally {line}\n{out}{err}"
-            for sheet in Path().glob("*/recount.csv"):
+            for sheet in [*Path().glob("*/recount.csv"), *Path().glob("runs/*/season/recount.csv")]:
                 pd.read_csv(sheet)[["image"]].assign(count=3).to_csv(sheet, index=False)
 
     def _python(self, code):

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ from wildtally import audit_estimate, audit_plan
 from wildtally.cli.main import app
 from wildtally.counting.folder import COUNTS, DETECTIONS, SUMMARY, ModelRecord, results_folder
 from wildtally.errors import WildtallyError
-from wildtally.recounts.audit import finished_estimate
 from wildtally.recounts.pictures import CONTEXT_PX
+from wildtally.recounts.sheets import UnfinishedAuditError
 from wildtally.recounts.units import AuditPlan
+from wildtally.reports.page import Headline, Report
 
 TRUTH = np.random.default_rng(0).geometric(1 / 8, 60)
 PREDICTED = (TRUTH * np.random.default_rng(1).uniform(0.6, 1, 60)).round(2)
@@ -43,6 +45,9 @@ def count_into(out, images, counts, *, model="first", points=None, record=None, 
         table.to_csv(draft / COUNTS, index=False)
         if points is not None:
             points.to_csv(draft / DETECTIONS, index=False)
+        Report(title="Count", headlines=[Headline(label="Total", value="1")]).write(
+            draft / "report.html"
+        )
         ModelRecord(uri=model, digest=model, **(record or {})).save(draft)
         (draft / SUMMARY).write_text('{"format": 1, "complete": true}')
     return out
@@ -76,7 +81,10 @@ def test_a_plan_shows_no_prediction_and_records_every_chance(tmp_path, photos):
     assert sheet["count"].isna().all()
     assert sheet["image"].is_monotonic_increasing
     shown = {path.read_bytes() for path in Path(planned["cut_outs"]).iterdir()}
-    assert shown == {Path(image).read_bytes() for image in sheet["image"]}
+    assert shown == {(folder / image).read_bytes() for image in sheet["image"]}
+    assert shown == {
+        (tmp_path / "photos" / Path(image).name).read_bytes() for image in sheet["image"]
+    }
     assert [0 < entry.probability <= 1 for entry in AuditPlan.load(folder).entries] == [True] * 60
 
 
@@ -103,9 +111,8 @@ def test_one_availability_factor_serves_every_site(audited):
 @pytest.mark.parametrize("spoil", [lambda s: s.assign(count=s["count"][:6]), lambda s: s[:6]])
 def test_a_half_filled_sheet_is_not_taken_for_a_whole_one(audited, spoil):
     spoil(sheet_of(audited)).to_csv(audited / "recount.csv", index=False)
-    with pytest.raises(WildtallyError, match="lacks 6 of its 12 recounts"):
+    with pytest.raises(UnfinishedAuditError, match="lacks 6 of its 12 recounts"):
         audit_estimate(audited)
-    assert finished_estimate(audited, audit=audited) is None
     assert audit_plan(audited, n=12)["to_recount"] == 6
 
 
@@ -135,6 +142,66 @@ def test_an_extended_audit_equals_one_that_was_that_large_from_the_start(audited
     audit_plan(fresh, n=30, seed=1)
     fill(audited), fill(fresh)
     assert audit_estimate(audited) == audit_estimate(fresh)
+
+
+def test_a_parcel_holds_all_that_a_colleague_needs_and_no_prediction(tmp_path, photos):
+    folder = count_into(tmp_path / "counts", photos, PREDICTED)
+    with zipfile.ZipFile(audit_plan(folder, n=12)["parcel"]) as parcel:
+        parcel.extractall(away := tmp_path / "away")
+        images = list(fill(away)["image"])
+        assert sorted(parcel.namelist()) == sorted([*images, "instructions.html", "recount.csv"])
+    assert re.findall('src="(.*?)"', (away / "instructions.html").read_text()) == images
+    shutil.copy(away / "recount.csv", folder)
+    assert audit_estimate(folder.rename(tmp_path / "moved"))["recounts"] == 12
+
+
+def test_photos_of_one_name_get_a_picture_each(tmp_path, photos):
+    (tmp_path / "other").mkdir()
+    twin = photos[1].rename(tmp_path / "other" / photos[0].name)
+    folder = count_into(tmp_path / "counts", [photos[0], twin], [1, 2])
+    audit_plan(folder, n=2)
+    shown = {(folder / image).read_bytes() for image in sheet_of(folder)["image"]}
+    assert shown == {photos[0].read_bytes(), twin.read_bytes()}
+
+
+def test_the_estimate_is_saved_and_heads_the_report_which_stays_replaceable(audited, photos):
+    audit_estimate(audited)
+    audit_plan(audited, n=20)
+    fill(audited)
+    found = audit_estimate(audited)
+    assert json.loads((audited / "audit/estimate.json").read_text()) == found
+    headlines = re.findall("<dt>(.*?)</dt><dd>(.*?)<", (audited / "report.html").read_text())
+    assert headlines == [("Audited total", f"{found['total']:.0f}"), ("Total", "1")]
+    count_into(audited, photos, TRUTH)
+    (audited / "report.html").write_text(edited := "<dl>\nMine")
+    audit_estimate(audited)
+    assert (audited / "report.html").read_text() == edited
+
+
+def test_a_slip_of_the_hand_is_named_without_its_prediction(audited):
+    assert audit_estimate(audited)["to_check"] == []
+    sheet = sheet_of(audited)
+    row = int(sheet["count"].idxmax())
+    sheet.loc[row, "count"] *= 10
+    sheet.to_csv(audited / "recount.csv", index=False)
+    assert audit_estimate(audited)["to_check"] == [{"row": row + 2, **sheet.loc[row]}]
+    assert (
+        sheet["image"][row] in CliRunner().invoke(app, ["audit", "estimate", str(audited)]).stdout
+    )
+
+
+def test_a_second_persons_recounts_give_the_observers_error_and_leave_the_total(audited):
+    before, sheet = audit_estimate(audited), sheet_of(audited)
+    first = sheet["count"][:6]
+    sheet.assign(count=first + np.tile([2, 0], 3)).to_csv(
+        audited / "second-recount.csv", index=False
+    )
+    after = audit_estimate(audited)
+    assert (before["observers"], after["total"]) == (None, before["total"])
+    observers = after["observers"]
+    assert (observers["rows"], observers["error_per_image"]) == (6, 1)
+    assert observers["difference"] == pytest.approx(6 / (first.sum() + 3), abs=1e-4)
+    assert observers["low"] < observers["difference"] < observers["high"]
 
 
 def test_recounts_are_never_replaced(audited):
@@ -170,10 +237,12 @@ def test_an_audit_serves_another_count_of_the_same_pictures_only(audited, photos
     moved = (tmp_path / "photos").rename(tmp_path / "moved")
     paths = [moved / photo.name for photo in photos]
     other = count_into(tmp_path / "other", paths, PREDICTED, model="second")
-    assert finished_estimate(other, audit=audited)["total"] == audit_estimate(audited)["total"]
-    assert finished_estimate(other, audit=other) is None
+    assert audit_estimate(other, audit=audited)["total"] == audit_estimate(audited)["total"]
+    with pytest.raises(UnfinishedAuditError, match="has no audit"):
+        audit_estimate(other)
     count_into(other, paths[1:], PREDICTED[1:])
-    assert finished_estimate(other, audit=audited) is None
+    with pytest.raises(UnfinishedAuditError, match="0 new, 1 gone"):
+        audit_estimate(other, audit=audited)
 
 
 def test_images_that_failed_join_the_audit_once_they_are_counted(tmp_path, photos):
@@ -251,7 +320,7 @@ def test_a_scene_is_audited_by_its_surveyed_tiles(tmp_path, is_detector):
 
     def recount(image):
         left, top = map(int, re.search(r"-x(\d+)-y(\d+)", image).groups())
-        rgb = np.asarray(Image.open(image))
+        rgb = np.asarray(Image.open(folder / image))
         assert rgb.shape[1] == min(left, CONTEXT_PX) + 100 + CONTEXT_PX
         labelled = ((xy >= (left, top)) & (xy < (left + 100, top + 100))).all(axis=1).sum()
         assert (rgb[..., 2] == 255).sum() >= labelled

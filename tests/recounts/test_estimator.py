@@ -7,13 +7,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.errors import WildtallyError
-from wildtally.recounts.estimator import Availability, Estimator, Interval, draw, sizes_for
+from wildtally.recounts.estimator import Estimator
+from wildtally.recounts.intervals import Availability, Estimate, Interval, ratio
+from wildtally.recounts.sampling import Suspicion, draw
 
 
-def audits(predicted, truth, n, repeats):
+def design(predicted, drifted=None):
+    suspicion = Suspicion.of(predicted.astype(float), drifted)
+    return suspicion.sizes(), suspicion.strata
+
+
+def first_format(predicted):
+    return np.sqrt(predicted + 0.5), np.zeros(len(predicted), int)
+
+
+def audits(predicted, truth, n, repeats, design=design):
     rng, predicted, truth = np.random.default_rng(0), predicted.astype(float), truth.astype(float)
+    sizes, strata = design(predicted)
     for _ in range(repeats):
-        sample = draw(sizes_for(predicted), 1 - rng.random(len(truth)), n)
+        sample = draw(sizes, strata, 1 - rng.random(len(truth)), n)
         yield Estimator.fit(sample, predicted, truth[sample.drawn])
 
 
@@ -29,8 +41,8 @@ def colony(units=400):
 
 def test_a_larger_sample_holds_the_smaller_and_no_chance_is_zero():
     rng = np.random.default_rng(0)
-    sizes, numbers = sizes_for(rng.poisson(0.2, 300) * 500.0), 1 - rng.random(300)
-    small, large = draw(sizes, numbers, 10), draw(sizes, numbers, 40)
+    sizes, numbers = design(rng.poisson(0.2, 300) * 500.0), 1 - rng.random(300)
+    small, large = draw(*sizes, numbers, 10), draw(*sizes, numbers, 40)
     assert set(small.drawn) < set(large.drawn)
     assert (small.probabilities > 0).all()
 
@@ -41,7 +53,7 @@ def test_each_unit_is_unbiased_whatever_the_others_draw():
     for unit, n in itertools.product(range(5), (1, 3)):
         found = []
         for own in (np.arange(600) + 0.5) / 600:
-            sample = draw(sizes_for(predicted), np.where(np.arange(5) == unit, own, others), n)
+            sample = draw(*design(predicted), np.where(np.arange(5) == unit, own, others), n)
             found.append(
                 Estimator.fit(sample, predicted, truth[sample.drawn]).contributions()[unit]
             )
@@ -60,6 +72,65 @@ def test_intervals_cover_a_scene_that_is_nearly_empty(n, groups_missed):
     truth = np.r_[rng.geometric(1 / 5, 100), np.zeros(1900, int)]
     predicted = rng.binomial(truth, 0.9) * (np.arange(2000) >= groups_missed)
     assert coverage([a.total() for a in audits(predicted, truth, n, 500)], truth.sum()) >= 0.93
+
+
+def blind_spot(mean, share):
+    rng = np.random.default_rng(3)
+    truth = rng.poisson(mean, 1000)
+    predicted = rng.binomial(truth, 0.95) + rng.poisson(mean / 20, 1000)
+    return predicted * (np.arange(1000) >= 1000 * share), truth
+
+
+@pytest.mark.parametrize(("mean", "share", "n"), [(20, 0.1, 30), (100, 0.05, 30), (20, 0.02, 100)])
+def test_a_blind_spot_is_covered_and_costs_little_width(mean, share, n):
+    predicted, truth = blind_spot(mean, share)
+    found = [a.total() for a in audits(predicted, truth, n, 400)]
+    assert coverage(found, truth.sum()) >= 0.93
+    assert np.median([one.margin for one in found]) < 0.05 * truth.sum()
+
+
+def test_a_blind_spot_is_covered_by_a_sample_of_the_first_format():
+    predicted, truth = blind_spot(100, 0.05)
+    found = [a.total() for a in audits(predicted, truth, 30, 300, first_format)]
+    assert coverage(found, truth.sum()) >= 0.93
+
+
+def test_images_flagged_for_drift_are_drawn_more_often():
+    predicted, _ = blind_spot(20, 0)
+    sizes, _ = design(predicted, drifted=np.arange(1000) < 50)
+    assert sizes[:50].mean() > 1.3 * sizes[50:].mean()
+
+
+def test_errors_that_last_cancel_in_a_change_on_the_same_ground():
+    rng = np.random.default_rng(4)
+    before = rng.poisson(40, 200).astype(float)
+    after, seen = rng.binomial(before.astype(int), 0.8) * 1.0, rng.uniform(0.6, 1.2, 200)
+    sizes, strata = design(before * seen)
+
+    def change(first, second):
+        estimates = []
+        for truth, numbers in [(after, second), (before, first)]:
+            sample = draw(sizes, strata, numbers, 20)
+            fitted = Estimator.fit(
+                sample, truth * seen + rng.normal(0, 2, 200), truth[sample.drawn]
+            )
+            estimates.append(fitted.estimate(grounds=[str(unit) for unit in sample.drawn]))
+        return ratio(*estimates)
+
+    pairs = 1 - rng.random((100, 2, 200))
+    same, other = [change(a, a) for a, _ in pairs], [change(a, b) for a, b in pairs]
+    for found in (same, other):
+        assert coverage(found, after.sum() / before.sum()) >= 0.93
+    assert np.mean([one.margin for one in same]) < 0.7 * np.mean([one.margin for one in other])
+
+
+def test_a_change_from_nothing_has_no_bound_and_one_to_nothing_starts_at_zero():
+    predicted, truth = colony()
+    some = next(audits(predicted, truth, 30, 1)).estimate()
+    none = next(audits(predicted * 0, truth * 0, 30, 1)).estimate()
+    assert 0 < ratio(some, none).low < ratio(some, none).high == np.inf
+    assert 0 == ratio(none, some).low == ratio(none, some).total < ratio(none, some).high < 1
+    assert ratio(Estimate(0), Estimate(0)).low == 0
 
 
 def test_intervals_cover_the_papers_heavy_tailed_errors(reference_data):

@@ -106,7 +106,7 @@ def test_an_image_that_failed_for_a_passing_fault_is_counted_by_the_next_run(
 def test_a_foggy_survey_is_marked_as_drifted(archive):
     for photo in archive.add("2025/bay/fog", photos=6).iterdir():
         Image.open(photo).point(lambda value: 180 + value // 4).save(photo)
-    series, rows = archive.run(), archive.rows()
+    series, rows = archive.run('season.include=["bay, 2025, fog"]'), archive.rows()
     assert (rows["2025/bay"]["drifted"], rows["2023/bay"]["drifted"]) == ("True", "False")
     assert int(rows["2025/bay"]["flagged"]) >= 6
     assert [remark.split(" is ")[0] for remark in series.remarks] == ["bay, 2025, fog"]
@@ -277,3 +277,11 @@ def test_a_folder_with_someone_elses_totals_is_left_alone(archive):
 def test_a_seasons_settings_do_not_shape_a_model(tiny_data):
     with_season = tiny_data("seals", "surveys=archive/{season}/*.jpg", "season.combine=max")
     assert fit_digest(with_season) == fit_digest(tiny_data("seals"))
+
+
+def test_a_flight_of_one_photo_is_not_averaged_with_a_full_one(archive):
+    archive.add("2025/bay/short", photos=1)
+    archive.run()
+    surveys = archive.rows("survey-totals.csv")
+    assert surveys["2025/bay/short"]["status"] == "unusual coverage"
+    assert archive.rows()["2025/bay"]["total"] == surveys["2025/bay/a"]["total"]

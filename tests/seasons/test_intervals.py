@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from wildtally import audit_estimate, audit_plan
-from wildtally.recounts.estimator import Interval
-from wildtally.seasons.totals import max_interval, mean_interval
+from wildtally.recounts.intervals import Doubt, Estimate, Interval, Unseen
+from wildtally.seasons.totals import max_interval
 
 LIMITS = ("total", "low", "high")
 
@@ -63,6 +63,17 @@ def test_a_blank_or_spoilt_sheet_costs_only_its_interval(archive):
     assert audited(rows["2023/bay"]) == audited(rows["2025/bay"]) == []
     assert "lacks recounts" in rows["2023/bay"]["note"]
     assert "'lots'" in rows["2025/bay"]["note"]
+
+
+def mean_interval(intervals):
+    def estimate(ground, one):
+        nothing = Unseen(0, 0, 0)
+        return Estimate(
+            one.total, ((1, Doubt({ground: one.margin / 1.96}, 1000, nothing, nothing)),)
+        )
+
+    terms = [(1 / len(intervals), estimate(str(i), one)) for i, one in enumerate(intervals)]
+    return Estimate.sum(terms).interval()
 
 
 @pytest.mark.parametrize("truths", [[500], [500] * 2, [500] * 6, [300, 480, 500]])

@@ -23,7 +23,7 @@ def test_a_plan_states_its_format_and_a_newer_one_is_refused(kind, tmp_path):
     kind.read(path, cure="").save(tmp_path)
     (saved,) = tmp_path.rglob("plan.json")
     assert json.loads(saved.read_text())["format"] == 1
-    for text, message in [('{"format": 2}', "upgrade wildtally"), ("[", "damaged: mend it")]:
+    for text, message in [('{"format": 99}', "upgrade wildtally"), ("[", "damaged: mend it")]:
         path.write_text(text)
         with pytest.raises(WildtallyError, match=message):
             kind.read(path, cure="mend it")

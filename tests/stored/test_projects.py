@@ -43,7 +43,7 @@ def forget_connections():
         engine.dispose()
 
 
-def figures(answer, keys=("total", "low", "high", "recounts", "units")):
+def figures(answer, keys=("total", "recounts", "units")):
     return {key: answer[key] for key in keys}
 
 
@@ -52,7 +52,8 @@ def test_a_champion_counts_as_it_did_into_a_folder_whose_audit_holds(then, surve
     folder = Path(survey, "counts")
     before, sheet = pd.read_csv(folder / "counts.csv"), (folder / "recount.csv").read_bytes()
     audited = figures(then[f"{folder}/audit"])
-    assert figures(wildtally.audit_estimate(folder)) == pytest.approx(audited)
+    assert figures(found := wildtally.audit_estimate(folder)) == pytest.approx(audited)
+    assert found["low"] < found["total"] < found["high"]
 
     summary = wildtally.count(f"demo-{survey}", NEW_SURVEYS[survey], out=folder)
     assert summary["complete"]

@@ -1,18 +1,20 @@
 """From a count to a total with an interval: audit plan and audit estimate."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
 import wildtally
 from wildtally.cli.display import say, say_error, say_json, say_table
-from wildtally.cli.options import AsJson
+from wildtally.cli.options import AsJson, Availability
+from wildtally.cli.trends import say_changes, say_trend
 
 app, audit = typer.Typer(), typer.Typer(no_args_is_help=True)
 app.add_typer(audit, name="audit", help="Get a total with an interval, from a few recounts.")
 
-Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `count --out` wrote.")]
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `count` or `season` wrote.")]
 
 
 @audit.command()
@@ -32,8 +34,8 @@ def plan(
     return say(
         f"Drew {planned['n']:,} of {planned['units']:,} images or tiles, "
         f"of which {planned['to_recount']:,} are still to recount.",
-        f"Pictures: {planned['cut_outs']}",
-        "Where a picture has a yellow line, count the animals whose centre is on its bright side.",
+        f"Pictures and instructions: {planned['instructions']}",
+        f"All of it, to send to a colleague: {planned['parcel']}",
         f"Fill in:  {planned['sheet']}",
         f"Then run: wildtally audit estimate {shlex.quote(folder)}",
     )
@@ -45,13 +47,7 @@ def estimate(
     precision: Annotated[
         float | None, typer.Option(help="The wanted half-width, such as 0.05 for ±5%.")
     ] = None,
-    availability: Annotated[
-        tuple[float, float, float] | None,
-        typer.Option(
-            metavar="SHARE LOW HIGH",
-            help="The share of the population that can be seen, with its 95% limits.",
-        ),
-    ] = None,
+    availability: Availability = None,
     planned_in: Annotated[
         str | None,
         typer.Option(
@@ -60,8 +56,8 @@ def estimate(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate the true total from the recounts. Exits 1 if the count is incomplete."""
-    wanted = {} if precision is None else {"precision": precision}
+    """Estimate totals and changes from the recounts. Exits 1 if a count is incomplete."""
+    wanted: dict[str, Any] = {} if precision is None else {"precision": precision}
     found = wildtally.audit_estimate(folder, availability=availability, audit=planned_in, **wanted)
     (say_json if as_json else _say_estimate)(found)
     if not found["complete"]:
@@ -71,36 +67,54 @@ def estimate(
         raise typer.Exit(1)
 
 
-def _say_estimate(found: dict[str, Any]) -> None:
+def _say_estimate(found: Mapping[str, Any]) -> None:
     from wildtally.labels.marks import places_in
 
-    say(f"Total, with its 95% interval: {_range(found)}")
-    if "population" in found:
-        say(f"Population: {_range(found['population'])}")
-    say(
-        f"The model counted {found['model_total']:,.0f}; "
-        f"{found['recounts']:,} of {found['units']:,} images or tiles were recounted."
-    )
+    recounted = f"{found['recounts']:,} of {found['units']:,} images or tiles were recounted."
+    if "total" in found:
+        say(f"Total, with its 95% interval: {_range(found)}")
+        if "population" in found:
+            say(f"Population: {_range(found['population'])}")
+        recounted = f"The model counted {found['model_total']:,.0f}; {recounted}"
+    say(recounted)
     if more := found["more_recounts"]:
-        say(
-            f"For ±{found['wanted_precision'] * 100:g}%, recount about {more:,} more: "
-            f"run `audit plan` with -n {found['recounts'] + more}"
-        )
-    headings = ["total", *(["population"] if "population" in found else [])]
-    if sites := found.get("by_site"):
-        columns = [*places_in(sites[0]), "recounts"]
+        in_all = found["recounts"] + more
+        aim = f"±{found['wanted_precision'] * 100:g}%" + " in each change" * ("changes" in found)
+        say(f"For {aim}, recount about {more:,} more: run `audit plan` with -n {in_all}")
+    sites = found.get("by_site", [])
+    headings = ["total", *["population"] * any("population" in one for one in [found, *sites])]
+    if sites:
+        columns = [
+            *(name for name in places_in(sites[0]) if any(s[name] for s in sites)),
+            "recounts",
+        ]
         rows = [[*(site[column] for column in columns), *_ranges(site)] for site in sites]
         say_table([*columns, *headings], rows, title="By site")
     if classes := found.get("by_class"):
         rows = [[name, *_ranges(figures)] for name, figures in classes.items()]
         say_table(["class", *headings], rows, title="By class")
+    say_changes(found.get("changes", []))
+    if found.get("trend"):
+        say_trend(found["trend"])
+    if pair := found["observers"]:
+        say(
+            f"On {pair['rows']:,} rows, the second person counted {pair['difference']:+.1%} "
+            f"({pair['low']:+.1%} to {pair['high']:+.1%}) beside the first. "
+            f"An observer is typically off by {pair['error_per_image']:g} in a picture."
+        )
+    if doubtful := found["to_check"]:
+        rows = [[one["row"], one["image"], f"{one['count']:,.0f}"] for one in doubtful]
+        title = "Look at these again, in case of a slip. If a recount is right, leave it"
+        say_table(["row", "image", "recount"], rows, title=title)
     say(*(f"note: {text}" for text in found["notes"]))
 
 
-def _ranges(figures: dict[str, Any]) -> list[str]:
+def _ranges(figures: Mapping[str, Any]) -> list[str]:
     return [_range(one) for one in (figures, figures.get("population")) if one]
 
 
-def _range(figures: dict[str, Any]) -> str:
-    written = "{total:,.0f} ({low:,.0f} to {high:,.0f})".format_map(figures)
+def _range(figures: Mapping[str, Any]) -> str:
+    from wildtally.seasons.wording import audited_text
+
+    written = audited_text(figures["total"], figures["low"], figures["high"])
     return written if figures.get("complete", True) else f"{written}, incomplete"

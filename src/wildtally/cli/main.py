@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from wildtally import __version__
-from wildtally.cli import audits, counting, files, models, scoring, seasons, training
+from wildtally.cli import audits, counting, files, models, scoring, seasons, training, trends
 from wildtally.errors import WildtallyError, explain
 from wildtally.storage.processes import collect_less
 from wildtally.system import require_posix, restart_in_utf8
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (files, training, counting, audits, seasons, scoring, models):
+for commands in (files, training, counting, audits, seasons, trends, scoring, models):
     app.add_typer(commands.app)
 
 

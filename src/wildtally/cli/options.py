@@ -18,6 +18,13 @@ Overrides = Annotated[
 Results = Annotated[
     str | None, Option("--out", metavar="DIR", help="For the results. [default: under runs/NAME]")
 ]
+Availability = Annotated[
+    tuple[float, float, float] | None,
+    Option(
+        metavar="SHARE LOW HIGH",
+        help="The share of the population that can be seen, with its 95% limits.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 ClusterUrl = Annotated[

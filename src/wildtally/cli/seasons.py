@@ -23,6 +23,7 @@ from wildtally.cli.options import (
     is_only_a_link,
     say_link,
 )
+from wildtally.cli.trends import say_changes, say_trend
 from wildtally.errors import WildtallyError
 
 app = typer.Typer()
@@ -73,6 +74,10 @@ def _say_series(result: dict[str, Any]) -> None:
     ]
     columns = ["site", "season", "total", "audited (95%)", "status", "basis"]
     say_table(columns, rows, title=f"Counted by {result['model_uri']}:")
+    say_changes(result.get("changes", []))
+    if result.get("trend"):
+        say_trend(result["trend"])
+    say(*filter(None, [result.get("why_no_trend")]))
     say("", retraining_text(result["retraining"]), *result["remarks"])
     report = as_path(result["report"])
     say(f"Totals: {report.with_name('totals.csv')}", f"Report: {report}")

@@ -1,153 +1,34 @@
-"""An audit's statistics: the sample, the corrected total, its interval, and availability.
-
-Units are drawn by priority sampling (Duffield, Lund and Thorup 2007). Each keeps one random number
-for good. So a sample of any size holds all the smaller ones, and an audit can be extended without
-wasting a recount.
-
-A t interval fails where a few large errors make up much of the total, because the samples that
-miss them are both wrong and sure. So, as in Fay and Feuer's (1997) gamma interval for weighted
-counts, each error stands for a gamma-distributed number of others, and each limit allows for one
-more bad unit that the sample happened to miss.
-"""
+"""The true total, from a model's predictions and the recounts of a sample."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wildtally.errors import WildtallyError
-
-Values = NDArray[np.float64]
-
-# What a unit that the model calls empty is taken to hold, so that it too can be drawn.
-_UNSEEN_ANIMALS = 0.5
-
-
-def sizes_for(predicted: Values) -> Values:
-    """Chances follow the expected error, which for a count grows as its square root."""
-    return np.sqrt(predicted + _UNSEEN_ANIMALS)
-
-
-@dataclass(frozen=True)
-class AuditSample:
-    sizes: Values
-    drawn: NDArray[np.intp]
-    """Indices of units, the highest priority first."""
-    threshold: float
-    """The highest priority that was not drawn, or 0 if all were."""
-
-    @property
-    def probabilities(self) -> Values:
-        """Each unit's chance of being drawn, given the other units' random numbers."""
-        return self.sizes / np.maximum(self.sizes, self.threshold)
-
-
-def draw(sizes: Values, random_numbers: Values, n: int) -> AuditSample:
-    """`random_numbers` are uniform on (0, 1].
-
-    >>> sample = draw(np.array([1.0, 1.0, 4.0]), np.array([0.5, 0.1, 0.9]), 2)
-    >>> sample.drawn.tolist(), sample.probabilities.tolist()
-    ([1, 2], [0.5, 0.5, 1.0])
-    """
-    priorities = sizes / random_numbers
-    order = np.argsort(-priorities)
-    return AuditSample(sizes, order[:n], float(priorities[order[n]]) if n < len(order) else 0.0)
-
-
-TAIL = 0.025
-# An overcount is bounded by its prediction, which also makes it likely to be drawn. A miss is not.
-_UNSEEN_MISSES, _UNSEEN_OVERCOUNTS = 1.0, 0.5
-# In the heaviest tail that has a variance, the next record is on average twice the last.
-_NEXT_RECORD = 2.0
-_SIZE_OF_EMPTY, _SIZE_OF_ONE_ANIMAL = sizes_for(np.array([0.5, 1.0])).tolist()
-
-
-@dataclass(frozen=True)
-class Interval:
-    """An estimate with its 95% limits."""
-
-    total: float
-    low: float
-    high: float
-
-    @property
-    def margin(self) -> float:
-        return (self.high - self.low) / 2
-
-
-@dataclass(frozen=True)
-class Doubt:
-    sample: AuditSample
-    recounts: Values
-    errors: Values
-    """Recount less corrected prediction, for each drawn unit."""
-
-    def margins(self, part: NDArray[np.bool_]) -> tuple[float, float]:
-        """How far the truth may lie below and above the estimate for some of the units."""
-        sample = self.sample
-        unseen_size = sample.sizes[part].sum() - sample.sizes[sample.drawn] @ part[sample.drawn]
-        return self._margins(part[sample.drawn].astype(float), unseen_size)
-
-    def foreseen_margin(self, n: int) -> float:
-        """Half the width with `n` recounts, if the new ones are like those so far."""
-        sample = self.sample
-        ordered = np.sort(sample.sizes)[::-1]
-        # The threshold at which the probabilities add up to n, with the k largest units certain.
-        threshold = (np.cumsum(ordered[::-1])[::-1][:n] / (n - np.arange(n))).min()
-        larger = replace(sample, threshold=float(threshold))
-        copies = (larger.probabilities / sample.probabilities)[sample.drawn]
-        unseen_size = float(sample.sizes @ (1 - larger.probabilities))
-        return sum(replace(self, sample=larger)._margins(copies, unseen_size)) / 2
-
-    def _margins(self, copies: Values, unseen_size: float) -> tuple[float, float]:
-        sample = self.sample
-        probabilities = sample.probabilities[sample.drawn]
-        scales, shapes = self.errors / probabilities, copies * (1 - probabilities)
-
-        def margin(sign: int, worst: float, unseen: float) -> float:
-            # A small site can do no worse than to have every unit as bad as the worst.
-            scale = worst * min(sample.threshold, unseen_size / _upper_gamma_quantile(unseen))
-            every = np.append(sign * scales, scale), np.append(shapes, unseen)
-            return float(unseen * scale + _upper_deviation(*every))
-
-        overcount, miss = self._worst_errors()
-        return margin(-1, overcount, _UNSEEN_OVERCOUNTS), margin(1, miss, _UNSEEN_MISSES)
-
-    def _worst_errors(self) -> tuple[float, float]:
-        """The overcount and the miss to allow for, as multiples of a unit's size."""
-        sizes = self.sample.sizes
-        standardised = np.abs(self.errors) / sizes[self.sample.drawn]
-        worst, least_size = float(standardised.max()), float(sizes.min())
-        overcount = max(min(worst, sizes.max()), 1 / max(least_size, _SIZE_OF_ONE_ANIMAL))
-
-        # Animals missed one by one give a dispersion of at most 1. More means whole groups.
-        dispersion = math.sqrt(np.mean(standardised**2))
-        next_record = worst * min(max(dispersion, 1), _NEXT_RECORD)
-        # Where most units look empty, a sample without an error may still have passed by a group.
-        groups = self.recounts[self.recounts > 0]
-        empty_share = sizes[sizes < _SIZE_OF_EMPTY].sum() / sizes.sum()
-        passed_by = max(empty_share * np.median(groups), 1) if groups.size else 1
-        return overcount, max(next_record, passed_by / least_size)
-
-
-def _upper_deviation(scales: Values, shapes: Values) -> float:
-    """From the mean of a sum of gamma variables to its upper limit, by its first three moments."""
-    variance = float(shapes @ scales**2)
-    # Skew may widen an interval, but is too poorly known to narrow one.
-    skew = min(max(2 * float(shapes @ scales**3) / variance**1.5, 1e-3), math.sqrt(8))
-    shape = 4 / skew**2
-    return float((_upper_gamma_quantile(shape) - shape) * math.sqrt(variance / shape))
-
+from wildtally.recounts.intervals import Doubt, Estimate, Interval, Unseen, gamma_quantile
+from wildtally.recounts.sampling import DRIFTED, ORDINARY, AuditSample, Mask, Suspicion, Values
 
 # The correction starts from this many imagined recounts that agree with the model.
 _PRIOR_RECOUNTS = 2
+# A blind spot is allowed for if the sample had this chance of missing all of it.
+_ESCAPE, _LIKELY_ESCAPE = 0.05, 0.1
+# Where errors look normal, the sample's worst says little that their variance does not.
+_FEWEST_RECORDS = 0.3
+# From where errors look heavy-tailed to where they surely are: by their root mean square over
+# their mean (1.25 for normal errors), and by their size beside the √count of chance.
+_PEAKED, _DISPERSED = (1.35, 1.7), (1.5, 2.5)
+# A site may have a bias of its own, of this many times √count in each unit.
+_SITE_BIAS = 1.4
+_MOST_COPIES = 20
 
 
 @dataclass(frozen=True)
 class Estimator:
     sample: AuditSample
+    predicted: Values
     recounts: Values
     """In the order of `sample.drawn`."""
     expected: Values
@@ -155,13 +36,14 @@ class Estimator:
 
     @classmethod
     def fit(cls, sample: AuditSample, predicted: Values, recounts: Values) -> Self:
-        """Regress the model's errors on its predictions and the sizes, leaving each unit out.
+        """Regress the model's errors on its predictions and the strata, leaving each unit out.
 
         A unit's correction rests on the n − 1 other units of highest priority, whether or not it
         was drawn itself. That keeps the total exactly unbiased, which a regression is not.
         """
         sizes, drawn = sample.sizes, sample.drawn
-        features = np.column_stack([predicted / sizes, np.ones_like(sizes)])
+        strata = sample.strata[:, None] == np.unique(sample.strata)
+        features = np.column_stack([predicted / sizes, strata])
         seen, errors = features[drawn], (recounts - predicted[drawn]) / sizes[drawn]
         squares, products = seen[:, :, None] * seen[:, None, :], seen * errors[:, None]
         prior = np.diag(_PRIOR_RECOUNTS * np.average(features**2, axis=0, weights=sizes) + 1e-9)
@@ -170,7 +52,7 @@ class Estimator:
         )[..., 0]
         corrections = features @ slopes[-1]
         corrections[drawn] = (seen * slopes).sum(1)
-        return cls(sample, recounts, predicted + corrections * sizes)
+        return cls(sample, predicted, recounts, predicted + corrections * sizes)
 
     def contributions(self) -> Values:
         """Their sum over any set of units is design-unbiased for that set's true total."""
@@ -179,18 +61,23 @@ class Estimator:
         contributions[drawn] += self._errors / self.sample.probabilities[drawn]
         return contributions
 
-    def total(self, part: NDArray[np.bool_] | None = None) -> Interval:
+    def total(self, part: Mask | None = None) -> Interval:
         """Of all units, or of a part such as a site. It is never less than was recounted there."""
-        part = np.ones(len(self.expected), bool) if part is None else part
-        inside = part[self.sample.drawn]
-        recounted = float(self.recounts[inside].sum())
-        if inside.sum() == part.sum():
-            return Interval(recounted, recounted, recounted)
-        total = float(self.contributions()[part].sum())
-        below, above = self._doubt.margins(part)
-        # A total that is raised to the recounts takes its upper margin along.
-        least = max(total, recounted)
-        return Interval(least, max(total - below, recounted), least + above)
+        return self.estimate(None if part is None else part.astype(float)).interval()
+
+    def estimate(self, shares: Values | None = None, grounds: Sequence[str] = ()) -> Estimate:
+        """Of a share of each unit. `grounds` names where each recount lies, for a difference."""
+        sample, drawn = self.sample, self.sample.drawn
+        shares = np.ones(len(self.expected)) if shares is None else shares
+        recounted, unseen = float(self.recounts @ shares[drawn]), shares.copy()
+        unseen[drawn] = 0
+        if not unseen.any():
+            return Estimate(recounted, least=recounted)
+        chances = sample.probabilities[drawn]
+        errors = shares[drawn] * self._errors / chances * np.sqrt(1 - chances)
+        doubt = self._doubt(sample, errors, unseen, grounds, inside=float(shares[drawn].mean()))
+        total = max(float(self.contributions() @ shares), recounted)
+        return Estimate(total, ((1.0, doubt),), recounted)
 
     def recounts_for(self, precision: float) -> int:
         """About how many recounts in all bring the margin down to this share of the total."""
@@ -201,57 +88,110 @@ class Estimator:
         too_few, enough = n, units
         while enough - too_few > 1:
             middle = (too_few + enough) // 2
-            if self._doubt.foreseen_margin(middle) <= wanted:
+            if self._foreseen_margin(middle) <= wanted:
                 enough = middle
             else:
                 too_few = middle
         return enough
 
-    @property
+    def _foreseen_margin(self, n: int) -> float:
+        """Half the width with `n` recounts, if the new ones are like those so far."""
+        drawn = self.sample.drawn
+        larger = replace(self.sample, threshold=self.sample.threshold_for(n))
+        then, now = larger.probabilities[drawn], self.sample.probabilities[drawn]
+        copies = min(math.ceil(n / len(drawn)), _MOST_COPIES)
+        errors = np.repeat(self._errors * np.sqrt((1 - then) / (then * now * copies)), copies)
+        doubt = self._doubt(larger, errors, 1 - larger.probabilities, (), inside=1)
+        foreseen = Estimate(0, ((1.0, doubt),))
+        return (foreseen.margin(-1) + foreseen.margin(1)) / 2
+
+    def _doubt(
+        self,
+        sample: AuditSample,
+        errors: Values,
+        unseen: Values,
+        grounds: Sequence[str],
+        *,
+        inside: float,
+    ) -> Doubt:
+        """`inside` is the share of the recounts that lie in the part. It borrows the rest."""
+        sizes = sample.sizes
+        standardised = np.abs(self._errors) / sizes[sample.drawn]
+        worst = float(standardised.max())
+        peaked = math.sqrt(np.mean(standardised**2)) / standardised.mean() if worst > 1e-9 else 2
+        dispersed = self._dispersed
+        records = max(_FEWEST_RECORDS, _ramp(peaked, _PEAKED), dispersed, 1 - inside)
+        if inside < 1:
+            chance = float(np.sqrt(self.predicted + 0.5) @ unseen / (sizes @ unseen))
+            worst = max(worst, _SITE_BIAS * chance * (1 - inside) ** 2)
+
+        def side(worst: float, records: float, hidden: Values) -> Unseen:
+            # A small site can do no worse than to have every unit as bad as the worst.
+            units = min(sample.threshold, float(sizes @ unseen) / gamma_quantile(records))
+            suspected = hidden * unseen * (self._suspicion.strata != ORDINARY)
+            return Unseen(
+                worst * units,
+                records,
+                _escaping(hidden * unseen, sample.probabilities, _ESCAPE),
+                _escaping(suspected, sample.probabilities, _LIKELY_ESCAPE),
+            )
+
+        false_alarms, misses = self._hidden
+        one_false_alarm = 1 / sizes[self.predicted >= 0.5].min(initial=sizes.max())
+        return Doubt(
+            dict(zip(grounds or map(str, range(len(errors))), errors.tolist(), strict=True)),
+            degrees_of_freedom=max(len(errors) - 1, 1),
+            # An overcount is bounded by its prediction, which also makes it likely to be drawn.
+            below=side(max(min(worst, sizes.max()), one_false_alarm), records / 2, false_alarms),
+            # In the heaviest tail that has a variance, the next record is twice the last.
+            above=side(max(worst * (1 + dispersed), 1 / sizes.min()), records, misses),
+        )
+
+    @cached_property
     def _errors(self) -> Values:
         errors: Values = self.recounts - self.expected[self.sample.drawn]
         return errors
 
-    @property
-    def _doubt(self) -> Doubt:
-        return Doubt(self.sample, self.recounts, self._errors)
+    @cached_property
+    def _suspicion(self) -> Suspicion:
+        """Of these predictions, which need not be those that the sample was drawn by."""
+        return Suspicion.of(self.predicted, self.sample.strata >= DRIFTED)
+
+    @cached_property
+    def _dispersed(self) -> float:
+        """From 0 where animals are missed one by one, to 1 where whole groups are."""
+        counts = np.maximum(self.predicted, self.expected)[self.sample.drawn]
+        return _ramp(math.sqrt(np.mean(self._errors**2 / (counts + 0.5))), _DISPERSED)
+
+    @cached_property
+    def _hidden(self) -> tuple[Values, Values]:
+        """Each unit's false alarms and misses if the model fails there, less those corrected."""
+        suspicion, correction = self._suspicion, self.expected - self.predicted
+        weights = (self.recounts > 0) / self.sample.probabilities[self.sample.drawn]
+        group = float(np.average(self.recounts, weights=weights)) if weights.any() else 0
+        # A model that is seen to miss whole groups may have missed larger ones.
+        typical = suspicion.typical + self._dispersed**2 * group
+        misses = np.where(
+            suspicion.strata == ORDINARY,
+            suspicion.misses(typical - math.sqrt(typical)),  # What it lacks beyond chance.
+            suspicion.misses(max(suspicion.typical, group)),
+        )
+        false_alarms = suspicion.drifted * np.minimum(self.predicted, self.expected)
+        return false_alarms.clip(0), (misses - correction.clip(0)).clip(0)
 
 
-@dataclass(frozen=True)
-class Availability:
-    """The share of a population that is there to be counted, with its 95% limits."""
-
-    share: float
-    low: float
-    high: float
-
-    def __post_init__(self) -> None:
-        if not 0 < self.low <= self.share <= self.high <= 1:
-            raise WildtallyError(
-                "the availability is a share above 0 and at most 1, then its low and its high "
-                f"limit, such as 0.68 0.47 0.85; it cannot be {self.share} {self.low} {self.high}"
-            )
-
-    def population(self, seen: Interval) -> Interval:
-        """Limits of a ratio from those of its parts: Donner and Zou's (2012) MOVER-R.
-
-        >>> Availability(0.5, 0.25, 1).population(Interval(100, 100, 100))
-        Interval(total=200.0, low=100.0, high=400.0)
-        """
-        total, share = seen.total, self.share
-
-        def terms(count: float, available: float) -> tuple[float, float, float]:
-            above, below = count * (2 * total - count), available * (2 * share - available)
-            root = math.sqrt(max((total * share) ** 2 - above * below, 0))
-            return above, total * share + root, below
-
-        above, middle, _ = terms(seen.low, self.high)
-        low = above / middle if middle else 0.0
-        _, middle, below = terms(seen.high, self.low)
-        return Interval(total / share, low, middle / below)
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    return float(np.interp(value, ends, (0, 1)))
 
 
-def _upper_gamma_quantile(shape: float) -> float:
-    from scipy.special import gammaincinv  # Drawing a sample does not need scipy.
+def _escaping(hidden: Values, probabilities: Values, chance: float) -> float:
+    """The most animals in any set of units that the sample had this chance of missing.
 
-    return float(gammaincinv(shape, 1 - TAIL))
+    >>> round(_escaping(np.ones(1000), np.full(1000, 0.03), 0.05))  # The rule of three.
+    98
+    """
+    at_risk = (hidden > 0) & (probabilities < 1)
+    hidden, costs = hidden[at_risk], -np.log1p(-probabilities[at_risk])
+    order = np.argsort(costs / hidden)
+    spent, gained = (np.append(0, np.cumsum(values[order])) for values in (costs, hidden))
+    return float(np.interp(-math.log(chance), spent, gained))

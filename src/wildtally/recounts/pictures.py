@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import jinja2
 import numpy as np
 import PIL.Image
 import shapely
@@ -30,6 +31,12 @@ _DIMMED = 0.5
 _OUTLINE = (255, 220, 0)
 # Stretched alone, an empty tile's noise would look like animals.
 _STRETCHED_TOGETHER = 32
+
+
+def page_template(name: str) -> jinja2.Template:
+    """Of a page that shows a sheet's pictures under its instructions."""
+    loader = jinja2.PackageLoader("wildtally.recounts", "")
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(name)
 
 
 def is_shown_as_it_is(files: ImageFiles, dtype: str, area: str) -> bool:
@@ -68,10 +75,6 @@ class Cut:
         return as_path(self.counted.images["image"][self.row])
 
     @property
-    def is_whole_image(self) -> bool:
-        return self.unit.tile is None and not self.counted.inspections[self.row].area
-
-    @property
     def is_copy(self) -> bool:
         seen = self.counted.inspections[self.row]
         files = ImageFiles(str(self.source), self.counted.images["pan"][self.row] or None)
@@ -79,11 +82,13 @@ class Cut:
         return self.unit.tile is None and is_shown_as_it_is(files, dtype, seen.area)
 
     @property
-    def file_name(self) -> str:
+    def file_names(self) -> tuple[str, str]:
+        """The one to prefer, and one that no other unit has."""
         corner = f"-x{tile.col}-y{tile.row}" if (tile := self.unit.tile) else ""
         suffix = self.source.suffix if self.is_copy else ".png"
         stem = self.source.stem.encode()[:150].decode(errors="ignore")
-        return f"{stem}{corner}-{digest_of(self.unit.key)[:6]}{suffix}"
+        unique = f"{stem}{corner}-{digest_of(self.unit.key)[:6]}{suffix}"
+        return unique if tile else f"{stem}{suffix}", unique
 
 
 def write_cut_outs(cuts: Sequence[tuple[Cut, AnyPath]]) -> None:

@@ -10,11 +10,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 import shapely
 from PIL import Image
@@ -29,7 +27,7 @@ from wildtally.imagery.preview import to_rgb
 from wildtally.labels.points import LabelledImage, read_labels
 from wildtally.labels.readers import is_table, may_hold_labels
 from wildtally.progress import note, track
-from wildtally.recounts.pictures import outlined
+from wildtally.recounts.pictures import outlined, page_template
 from wildtally.recounts.selection import PICTURES, PLAN, Draw, Pool, SheetPlan
 from wildtally.recounts.sheets import SHEET, RecountSheet
 from wildtally.storage.files import write_text
@@ -57,8 +55,7 @@ def write_sheet(
         _write_picture(row, draft / PICTURES / name, pool.study.bands)
     write_table(draft / SHEET, pd.DataFrame({"image": names}).reindex(columns=COLUMNS))
     plan.save(draft)
-    source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+    page = page_template("page.html.jinja").render(
         study=pool.study,
         sheet=sheet_name,
         names=names,

@@ -2,20 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from wildtally.counting.folder import AUDIT, count_columns
+from wildtally.errors import WildtallyError
 from wildtally.labels.placement import UNKNOWN, ImageNames
+from wildtally.recounts.sampling import Values
 from wildtally.storage.digests import file_digest
 from wildtally.storage.files import copy_file
+from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import Table, read_table, write_table
 
-SHEET = "recount.csv"
+SHEET, SECOND_SHEET = "recount.csv", "second-recount.csv"
 _MOST_ANIMALS = 1e9
+
+
+class UnfinishedAuditError(WildtallyError):
+    """These images have no audit yet, or it lacks recounts."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,8 @@ class RecountSheet:
     """The plan's name for each row, or "" for a row that is not in the plan."""
 
     @classmethod
-    def read(cls, folder: AnyPath, planned: Sequence[str], classes: tuple[str, ...]) -> Self:
-        path, columns = folder / SHEET, count_columns(classes)
+    def read(cls, path: AnyPath, planned: Sequence[str], classes: tuple[str, ...]) -> Self:
+        columns = count_columns(classes)
         table = Table(path, pd.DataFrame(columns=["image", "count"], dtype="str"))
         if path.is_file():
             table = read_table(path, expected=["image", "count"], renames={c: c for c in columns})
@@ -36,7 +44,7 @@ class RecountSheet:
         absent = {column: "" for column in columns if column not in table.rows}
         table = Table(path, table.rows.assign(**absent))
         typed = [name for name in table.rows["image"].unique() if name]
-        found = ImageNames(planned).find(typed, path)
+        found = ImageNames([resolve(name, path.parent) for name in planned]).find(typed, path)
         meant = {name: planned[i] for name, i in zip(typed, found, strict=True) if i != UNKNOWN}
         return cls(table, columns, table.rows["image"].map(lambda name: meant.get(name, "")))
 
@@ -45,6 +53,12 @@ class RecountSheet:
         """Which rows hold anything of a person's, if only a remark."""
         return (self.table.rows.drop(columns="image") != "").any(axis=1)
 
+    @property
+    def filled(self) -> set[str]:
+        """The names of the rows that have a count."""
+        return set(self.names[(self.table.rows[self.columns] != "").any(axis=1)])
+
+    @cached_property
     def recounts(self) -> pd.DataFrame:
         """By name, for the planned rows that have a count. Classes are NaN where not given."""
         table = Table(self.table.path, self.table.rows[self.names != ""])
@@ -62,6 +76,30 @@ class RecountSheet:
         counts = counts.assign(name=self.names).dropna(subset="count").drop_duplicates()
         table.refuse("image", counts["name"].duplicated(), "stands twice, with different counts")
         return counts.set_index("name")
+
+    def recounts_of(self, wanted: Sequence[str], planning: str) -> Values:
+        """A row for each name. `planning` is the command that writes the sheet."""
+        recounts = self.recounts
+        if blank := sorted(set(wanted) - set(recounts.index)):
+            lost = sorted(set(blank) - set(self.names))
+            cure = (
+                f"It has no row for {lost[0]}: {planning} puts rows back"
+                if lost
+                else f"Fill in every row, with 0 where there is no animal, starting with {blank[0]}"
+            )
+            raise UnfinishedAuditError(
+                f"{self.table.path} lacks {len(blank)} of its {len(wanted)} recounts. {cure}"
+            )
+        values: Values = recounts.loc[list(wanted)].to_numpy(float)
+        return values
+
+    def left_out(self, wanted: Sequence[str]) -> list[str]:
+        """A note, if people wrote in other rows than these."""
+        spare = int((self.written_in & ~self.names.isin(wanted)).sum())
+        name = self.table.path.name
+        return [f"{name} has rows that are not in the sample and are left out: {spare}"] * (
+            spare > 0
+        )
 
     def write(self, wanted: Sequence[str]) -> None:
         """Keep what people wrote, and give each other `wanted` name a blank row after it."""

@@ -1,7 +1,8 @@
 """What an audit can draw for a recount, and the stored plan of what it drew."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -10,20 +11,33 @@ import pandas as pd
 import shapely
 from pydantic import Field
 
-from wildtally.counting.folder import AUDIT, DETECTIONS, DISTINCT, Counted, open_counted
+from wildtally.counting.folder import (
+    AUDIT,
+    COUNTS,
+    DETECTIONS,
+    DISTINCT,
+    DRIFT,
+    Counted,
+    open_counted,
+)
 from wildtally.datasets.inspection import NOWHERE
 from wildtally.imagery.geo import Window
+from wildtally.imagery.image import ImageFacts
 from wildtally.imagery.masks import area_mask
 from wildtally.progress import track
-from wildtally.recounts.estimator import AuditSample, Values, draw
+from wildtally.recounts.sampling import AuditSample, Mask, Values, draw
 from wildtally.storage.digests import digest_of
 from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
+from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath
+from wildtally.storage.tables import read_table
 from wildtally.storage.transfers import on_disk
 
 TILE_PX = 512
+LEAST_TILE_PX = 64
 _TILES_WORTH_CUTTING = 4
+_DRIFTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,34 +57,82 @@ class Unit:
         return (int(digest_of(seed, model_digest, self.key)[:13], 16) + 1) / 2**52
 
 
-def list_units(counted: Counted, tile_px: int, *, known: Collection[str]) -> Iterator[Unit]:
+@dataclass(frozen=True)
+class TileGrid:
+    """Where an image is cut, in its pixels."""
+
+    step: float
+    col: float = 0
+    row: float = 0
+
+    def tiles(self, extent: Window) -> list[Window]:
+        """
+        >>> [tile.width for tile in TileGrid(100, col=-30).tiles(Window(0, 0, 250, 50))]
+        [70, 100, 80]
+        """
+
+        def spans(start: float, length: int) -> list[tuple[int, int]]:
+            inner = np.arange(start % self.step, length, self.step).round().astype(int)
+            return list(pairwise(sorted({0, *inner.tolist(), length})))
+
+        return [
+            Window(left, top, right - left, bottom - top)
+            for top, bottom in spans(self.row, extent.height)
+            for left, right in spans(self.col, extent.width)
+        ]
+
+
+def list_units(
+    counted: Counted, grid_of: Callable[[ImageFacts], TileGrid], *, known: Collection[str]
+) -> Iterator[Unit]:
     """The units of each image that is not `known`. A regressor's photo stays whole."""
     for row, key in enumerate(counted.image_keys):
         facts = counted.inspections[row].facts
         assert facts is not None
         if key in known or counted.inspections[row].area == NOWHERE:
             continue
-        is_large = facts.width * facts.height > _TILES_WORTH_CUTTING * tile_px**2
+        grid = grid_of(facts)
+        is_large = facts.width * facts.height > _TILES_WORTH_CUTTING * grid.step**2
         if is_large and (counted.has_points or facts.georeference):
-            yield from (Unit(key, tile) for tile in _surveyed_tiles(counted, row, tile_px))
+            yield from (Unit(key, tile) for tile in _surveyed_tiles(counted, row, grid))
         else:
             yield Unit(key, None)
 
 
-def _surveyed_tiles(counted: Counted, row: int, tile_px: int) -> Iterator[Window]:
+def _surveyed_tiles(counted: Counted, row: int, grid: TileGrid) -> Iterator[Window]:
     """Nobody should be sent to recount a tile that is all nodata, or outside the mask."""
     area = shapely.from_wkt(counted.inspections[row].area or None)
     with open_counted(counted, row) as image:
-        tiles = list(image.facts.extent.tiles(tile_px, tile_px))
+        tiles = grid.tiles(image.facts.extent)
         for tile in track(tiles, "Cutting into tiles", total=len(tiles)):
             inside = np.True_ if area is None else area_mask(area, tile)
             if inside.any() and (image.read(tile).valid_mask & inside).any():
                 yield tile
 
 
-def predict_units(
-    counted: Counted, units: Sequence[Unit], rows: Sequence[int], tile_px: int
-) -> Values:
+def drifted_units(counted: Counted, units: Sequence[Unit], rows: Sequence[int]) -> Mask:
+    """A whole image that the count flagged, or a tile that lies in good part in flagged regions."""
+    flags = read_table(counted.folder / COUNTS, expected=["image", "count"]).rows
+    flags = flags[flags["drift"] != ""] if "drift" in flags else flags[:0]
+    flagged = {resolve(image, counted.folder) for image in flags["image"]}
+    regions: dict[str, list[Window]] = {}
+    if (counted.folder / DRIFT).is_file():
+        boxes = read_table(counted.folder / DRIFT, expected=["image", "x"]).rows
+        for image, *box in boxes[["image", "x", "y", "width", "height"]].itertuples(index=False):
+            regions.setdefault(image, []).append(Window(*map(int, box)))
+
+    def is_drifted(tile: Window | None, image: str) -> bool:
+        if tile is None:
+            return image in flagged
+        shared = (tile.intersection(region) for region in regions.get(image, ()))
+        area = sum(part.width * part.height for part in shared)
+        return area >= _DRIFTED_SHARE * tile.width * tile.height
+
+    images = counted.images["image"].to_numpy()[list(rows)]
+    return np.array([is_drifted(u.tile, i) for u, i in zip(units, images, strict=True)], bool)
+
+
+def predict_units(counted: Counted, units: Sequence[Unit], rows: Sequence[int]) -> Values:
     """Each unit's share of the counts of its image, which is at one of `rows`.
 
     Tiles share by their detections. A regressor has none, so its tiles share by area.
@@ -83,18 +145,18 @@ def predict_units(
     )
     if tiles.empty:
         return predicted
-    points = _read_points(counted)
+    points = read_points(counted)
     for row, own in tiles.groupby("row_of_image"):
         if points is None:
             areas = (own["width"] * own["height"]).to_numpy()
             predicted[own["position"]] *= (areas / areas.sum())[:, None]
         else:
             found = points.get(counted.images["image"][row], np.empty((0, 3)))
-            predicted[own["position"]] = _points_by_tile(found, own, tile_px, len(counted.classes))
+            predicted[own["position"]] = _points_by_tile(found, own, len(counted.classes))
     return predicted
 
 
-def _read_points(counted: Counted) -> dict[str, Values] | None:
+def read_points(counted: Counted) -> dict[str, Values] | None:
     """x, y and the number of the class, by image."""
     if not counted.has_points:
         return None
@@ -112,9 +174,13 @@ def _read_points(counted: Counted) -> dict[str, Values] | None:
     return {image: own[["x", "y", "class"]].to_numpy() for image, own in by_image}
 
 
-def _points_by_tile(points: Values, tiles: pd.DataFrame, tile_px: int, classes: int) -> Values:
-    corners = pd.MultiIndex.from_frame(tiles[["col", "row"]] // tile_px)
-    tile = corners.get_indexer(pd.MultiIndex.from_arrays((points[:, :2].T // tile_px).astype(int)))
+def _points_by_tile(points: Values, tiles: pd.DataFrame, classes: int) -> Values:
+    corners, cells = [], []
+    for axis, (start, length) in enumerate([("col", "width"), ("row", "height")]):
+        edges = np.union1d(tiles[start], tiles[start] + tiles[length])
+        corners.append(np.searchsorted(edges, tiles[start], "right"))
+        cells.append(np.searchsorted(edges, points[:, axis], "right"))
+    tile = pd.MultiIndex.from_arrays(corners).get_indexer(pd.MultiIndex.from_arrays(cells))
     kinds = [np.True_, *(points[:, 2] == kind for kind in range(classes))]
     counts = [np.bincount(tile[(tile >= 0) & kind], minlength=len(tiles)) for kind in kinds]
     return np.column_stack(counts).astype(float)
@@ -131,6 +197,11 @@ class Entry:
     size: float
     random_number: float
     probability: float = 0.0
+    stratum: int = 0
+    ground: str = ""
+    """In a series, the key of the first unit that lay on the same ground."""
+    centre: tuple[float, float] | None = None
+    """In a series, where that ground is."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +214,8 @@ class CutOut:
 
 
 class AuditPlan(Stored):
+    format: int = 2
+    """The first had no strata, and its sizes were √(prediction + ½)."""
     seed: int
     tile_px: int
     model_uri: str
@@ -165,7 +238,13 @@ class AuditPlan(Stored):
 
     def sample(self) -> AuditSample:
         sizes, numbers = np.transpose([(entry.size, entry.random_number) for entry in self.entries])
-        return draw(sizes, numbers, self.n)
+        return draw(sizes, np.array([entry.stratum for entry in self.entries]), numbers, self.n)
 
-    def drawn_keys(self) -> list[str]:
-        return [self.entries[index].unit.key for index in self.sample().drawn]
+    def drawn(self) -> list[Entry]:
+        return [self.entries[index] for index in self.sample().drawn]
+
+    def drawn_cut_outs(self) -> list[CutOut]:
+        return [self.cut_outs[entry.unit.key] for entry in self.drawn()]
+
+    def sheet_names(self) -> list[str]:
+        return [cut_out.name for cut_out in self.cut_outs.values()]

@@ -42,6 +42,7 @@ class Table(Part):
     caption: str
     columns: list[str]
     rows: list[list[str]]
+    links: list[str] = Field([], description="A file for each row's first cell, or blank.")
 
     @property
     def numeric_columns(self) -> set[int]:
@@ -107,11 +108,11 @@ class Report(Part):
                 found[file_name] = block
         return found
 
-    def write(self, path: AnyPath) -> None:
+    def write(self, path: AnyPath, *, links_from: str = "./") -> None:
         """Write one HTML file that loads nothing, and in which all text stays text."""
         source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        write_text(path, template.render(report=self))
+        write_text(path, template.render(report=self, links_from=links_from))
 
 
 UNDEFINED = "–"

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from wildtally.inference.runtimes import fp32_is_asked_for
 from wildtally.models.bundle import Bundle
+from wildtally.recounts.intervals import Availability
 from wildtally.seasons.archive import SurveyKey
 from wildtally.storage import paths as places
 from wildtally.storage.digests import digest_of
@@ -63,6 +64,8 @@ class SeasonPlan(Stored):
     shards: list[list[int]] = Field(description="The surveys that lack a full count, by position.")
     unread: list[str] = Field([], description="What failed above the surveys' folders.")
     passed_over: str = Field("", description="Of what may hold pictures, in a line.")
+    include: list[str] = Field([])
+    availability: tuple[float, float, float] | None = None
 
     @classmethod
     def load(cls, folder: places.AnyPath) -> Self:
@@ -81,6 +84,10 @@ class SeasonPlan(Stored):
             for survey in self.surveys
         ]
         return self.model_copy(update={"surveys": surveys})
+
+    @property
+    def available(self) -> Availability | None:
+        return Availability(*self.availability) if self.availability else None
 
     def covers(self, place: SurveyKey) -> bool:
         return self.season in ("", place.season)

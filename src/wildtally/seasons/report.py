@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -35,10 +36,14 @@ from wildtally.reports.page import (
     total_text,
     written,
 )
+from wildtally.results import Trend
+from wildtally.seasons import wording
+from wildtally.seasons.methods import methods_text
 from wildtally.seasons.plan import SeasonPlan
 from wildtally.seasons.series import Series
 from wildtally.seasons.store import PUBLISHED, SURVEY_TOTALS, TOTALS, TOTALS_FILES, SeasonStore
 from wildtally.seasons.totals import PHOTOS, Total
+from wildtally.seasons.trend import years_of
 from wildtally.seasons.wording import audited_text, retraining_text
 from wildtally.storage import ownership
 from wildtally.storage.files import copy_file, write_json
@@ -76,6 +81,29 @@ def trend_figures(series: Series) -> list[Figure]:
     return figures
 
 
+@house_style()
+def all_sites_figure(trend: Trend) -> Figure:
+    canvas, (axes,) = panels(1, columns=1, row_height_in=3)
+    seasons, years = trend["seasons"], np.array([*years_of(trend["totals"]).values()])
+    totals = np.array([season["total"] for season in seasons])
+    low, high = np.array([[one["low"], one["high"]] for one in seasons], float).T
+    spread = np.abs([totals - low, high - totals])
+    axes.errorbar(years, totals, spread, fmt="o", capsize=3, color=BLUE, label="All sites (95%)")
+    if trend["imputed"]:
+        seen = [season["counted"] for season in seasons]
+        axes.plot(years, seen, "_", ms=11, color=GREY, label="Counted, before imputing")
+    if trend["growth"] and totals.all():
+        line = np.exp(np.log(totals).mean()) * trend["growth"] ** (years - years.mean())
+        axes.plot(years, line, "--", color=ORANGE, label="Trend")
+    step = math.ceil(len(years) / _MOST_TICKS)
+    axes.set_xticks(years[::step], [shortened(one["season"], 14) for one in seasons[::step]])
+    axes.set_ylim(0, max(1.08 * axes.dataLim.y1, 1))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.grid(axis="x", visible=False)
+    canvas.legend(loc="outside upper left", ncols=3)
+    return to_figure(canvas, "all sites", "A missing survey is imputed from the other sites.")
+
+
 def _draw_site(axes: Axes, totals: Sequence[Total], surveys: Sequence[Total]) -> None:
     seasons = [total.place.season for total in totals]
     if any(total.status == "complete" for total in totals):
@@ -86,7 +114,7 @@ def _draw_site(axes: Axes, totals: Sequence[Total], surveys: Sequence[Total]) ->
             words = {"color": GREY, "rotation": 90, "ha": "center", "va": "bottom"}
             axes.text(x, 0.05, total.status, transform=axes.get_xaxis_transform(), **words)  # type: ignore[arg-type]
         elif total.status != "complete":
-            label = "Incomplete or provisional"
+            label = "Not in the trend"
             axes.plot(x, total.total, "o", color=BLUE, mfc="white", label=label, zorder=3)
         if total.drifted and total.total is not None:
             axes.plot(x, total.total, "s", ms=12, color=PINK, mfc="none", label="Drift", zorder=4)
@@ -131,11 +159,14 @@ def trend_report(series: Series) -> Report:
     plan = series.plan
     when = datetime.fromtimestamp(plan.made_at, UTC).strftime("%Y-%m-%d %H:%M UTC")
     attention = [Text(text=text) for text in (*series.problems, *series.remarks)]
+    methods = methods_text(series)
     sections = [
         Section(title="Needs attention", blocks=list(attention)),
         Section(title="Trend", blocks=_trend(series)),
+        Section(title="Sites", blocks=_sites(series)),
         Section(title="Surveys", blocks=_surveys(series)),
         Section(title="Model and data", blocks=_model(series)),
+        Section(title="Methods", blocks=[Text(text=methods)] if methods else []),
     ]
     return Report(
         title=f"{plan.study}: season by season",
@@ -154,11 +185,18 @@ def _headlines(series: Series) -> list[Headline]:
     def share(label: str, number: int, detail: str) -> Headline:
         return Headline(label=label, value=f"{number:,} of {len(surveys):,}", detail=detail)
 
+    opening = Headline(label="Seasons", value=f"{len(seasons):,}", detail=f"{span}, at {sites}.")
+    if trend := series.trend[0]:
+        opening = Headline(
+            label="Trend (unaudited)" if trend["unaudited"] else "Trend",
+            value=trend["verdict"].capitalize(),
+            detail=f"A year: {wording.growth_text(trend)}.\n{opening.detail}",
+        )
     return [
-        Headline(label="Seasons", value=f"{len(seasons):,}", detail=f"{span}, at {sites}."),
+        opening,
         share(
             "Surveys counted in full",
-            sum(survey.status == "complete" for survey in surveys),
+            sum(survey.status in ("complete", "unusual coverage") for survey in surveys),
             "With no image failed or still to come.",
         ),
         share(
@@ -177,6 +215,32 @@ def _headlines(series: Series) -> list[Headline]:
 
 
 def _trend(series: Series) -> list[Block]:
+    def table(caption: str, rows: wording.Rows) -> Table:
+        return Table(caption=caption, columns=rows[0], rows=rows[1])
+
+    trend, why_none = series.trend
+    caption = "Each site's change, from its first complete season to its last."
+    changes = [table(caption, wording.change_rows(series.changes))] if series.changes else []
+    if trend is None:
+        return [Text(text=f"{why_none}."), *changes]
+    verdict = f"Over all sites, the verdict is “{trend['verdict']}”."
+    growth = f"Growth is {wording.growth_text(trend)} a year."
+    by_site = table(
+        "Each site's trend. It allows for good and bad years too, so it is less sure than a change "
+        "between two seasons. Stable means surely within 5% a year.",
+        wording.site_rows(trend),
+    )
+    return [
+        Text(text=f"{verdict} {growth} {wording.power_text(trend)}"),
+        *(Text(text=f"{note}.") for note in trend["notes"]),
+        all_sites_figure(trend),
+        table("All sites. The index is 1 in the first season.", wording.season_rows(trend)),
+        *changes,
+        *[by_site] * (len(trend["by_site"]) > 1),
+    ]
+
+
+def _sites(series: Series) -> list[Block]:
     how = {"mean": "mean", "max": "largest"}[series.plan.combine]
     text = (
         f"A site's total is the {how} of its surveys in that season. A missing season has no "
@@ -193,6 +257,19 @@ def _trend(series: Series) -> list[Block]:
         for site in series.sites
     ]
     columns = ["Site", "Season", "Model total", "Audited (95%)", "Status", "Basis", "Surveys"]
+    if any(site.surveyed_m2 for site in series.sites):
+        columns += ["Area (ha)", "Per km²"]
+        for row, site in zip(rows, series.sites, strict=True):
+            area = f"{site.surveyed_m2 / 1e4:,.2f}" if site.surveyed_m2 else UNDEFINED
+            row += [
+                area,
+                UNDEFINED if site.density_per_km2 is None else f"{site.density_per_km2:,.1f}",
+            ]
+    if any(site.common_total not in (None, site.total) for site in series.sites):
+        columns.append("On common ground")
+        rows = [
+            [*row, total_text(s.common_total)] for row, s in zip(rows, series.sites, strict=True)
+        ]
     table = Table(caption="As in totals.csv.", columns=columns, rows=rows)
     return [Text(text=text), *trend_figures(series), table]
 
@@ -200,7 +277,8 @@ def _trend(series: Series) -> list[Block]:
 def _surveys(series: Series) -> list[Block]:
     surveys = series.surveys
     totals = Table(
-        caption="As in survey-totals.csv, which also names the count folder to audit.",
+        caption="As in survey-totals.csv. A survey's name leads to the report of its count.",
+        links=[f"{survey.counts}/{REPORT}" if survey.counts else "" for survey in surveys],
         columns=[
             *("Survey", "Model total", "Audited (95%)", "Status"),
             *("Images", "Flagged", "Imagery digest"),
@@ -266,7 +344,7 @@ def publish(plan: SeasonPlan, root: AnyPath, draft: Path, *, run_id: str) -> Ser
         series = Series.gather(plan, store)
         write_table(draft / TOTALS, pd.DataFrame(series.site_rows(), dtype=object))
         write_table(draft / SURVEY_TOTALS, pd.DataFrame(series.survey_rows(), dtype=object))
-        trend_report(series).write(draft / REPORT)
+        (report := trend_report(series)).write(draft / REPORT)
         write_json(draft / METRICS, {**series.metrics(), "run_id": run_id})
 
         confirm()
@@ -276,5 +354,7 @@ def publish(plan: SeasonPlan, root: AnyPath, draft: Path, *, run_id: str) -> Ser
             with ownership.drafting(folder / "totals") as copy:
                 for name in PUBLISHED:
                     copy_file(draft / name, copy / name)
+                if folder == home:
+                    report.write(copy / REPORT, links_from="../../")
                 ownership.publish(copy, folder, TOTALS_FILES, confirm)
     return series

@@ -1,11 +1,18 @@
 """One model's totals for the whole archive, as tables and as JSON."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
+from wildtally.recounts.intervals import Availability
+from wildtally.results import Change, Trend
+from wildtally.seasons.audited import Figures
+from wildtally.seasons.changes import changes, series_trend
+from wildtally.seasons.coverage import Coverage, judge_coverage
 from wildtally.seasons.plan import SeasonPlan
 from wildtally.seasons.store import SeasonStore
 from wildtally.seasons.totals import Total, same_files_total, site_totals, survey_total
+from wildtally.seasons.trend import NoTrendError
 from wildtally.storage.digests import DigestMemo
 from wildtally.storage.workspace import REPORT
 
@@ -32,8 +39,13 @@ class Series:
     @classmethod
     def gather(cls, plan: SeasonPlan, store: SeasonStore) -> Self:
         store.read_summaries()
+        judged = judge_coverage(plan, store)
         with DigestMemo() as memo:
-            surveys = [survey_total(survey, plan, store, memo) for survey in plan.surveys]
+            figures = Figures(store, memo)
+            surveys = [
+                survey_total(survey, plan, figures, judged.get(survey.place, Coverage()))
+                for survey in plan.surveys
+            ]
         others = [one for one in store.published_plans if one.model.digest != plan.model.digest]
         others.sort(key=lambda other: -other.made_at)
         return cls(
@@ -43,6 +55,21 @@ class Series:
             [_compare(plan, surveys, other, store) for other in others],
             [store.name_of(folder) for folder in store.lost(plan.surveys)],
         )
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes(self.sites)
+
+    def trend_with(self, availability: Availability | None) -> tuple[Trend | None, str]:
+        """Or else why there is none."""
+        try:
+            return series_trend(self.sites, availability), ""
+        except NoTrendError as error:
+            return None, f"There is no trend: {error}"
+
+    @cached_property
+    def trend(self) -> tuple[Trend | None, str]:
+        return self.trend_with(self.plan.available)
 
     @property
     def problems(self) -> list[str]:
@@ -72,7 +99,14 @@ class Series:
             for folder in self.lost
         ]
         passed_over = [f"passed over: {self.plan.passed_over}"] * bool(self.plan.passed_over)
-        return [*waiting, *drifted, *lost, *passed_over]
+        unusual = [
+            f"{s.place}: {s.notes[0]}" for s in self.surveys if s.status == "unusual coverage"
+        ]
+        strangers = [
+            f"`season.include` has {name!r}, and no survey is called so"
+            for name in sorted({*self.plan.include} - {str(s.place) for s in self.surveys})
+        ]
+        return [*waiting, *unusual, *strangers, *drifted, *lost, *passed_over]
 
     def site_rows(self) -> list[dict[str, Any]]:
         return [
@@ -91,6 +125,9 @@ class Series:
             "remarks": self.remarks,
             "totals": self.site_rows(),
             "surveys": self.survey_rows(),
+            "changes": self.changes,
+            "trend": self.trend[0],
+            "why_no_trend": self.trend[1],
         }
 
     def _row(self, total: Total, **more: object) -> dict[str, Any]:
@@ -102,7 +139,19 @@ class Series:
             "audited_high": audited.high if audited else None,
             **{f"total_{name}": total.by_class.get(name) for name in classes},
             "surveyed_m2": total.surveyed_m2,
+            "density_per_km2": total.density_per_km2,
+            "common_m2": total.common_m2,
+            "common_total": total.common_total,
         }
+        if available := self.plan.available:
+            whole = available.population(audited) if audited else None
+            figures |= {
+                "population": whole.total
+                if whole
+                else total.total and total.total / available.share,
+                "population_low": whole.low if whole else None,
+                "population_high": whole.high if whole else None,
+            }
         behind = {
             "model_uri": model.uri,
             "model_digest": model.digest,
@@ -133,7 +182,7 @@ def _compare(
     pairs = [
         (theirs, ours.total or 0)
         for survey, ours in zip(plan.surveys, totals, strict=True)
-        if ours.status == "complete"
+        if ours.status in ("complete", "unusual coverage")
         and (theirs := same_files_total(survey, other.model, store)) is not None
     ]
     return Comparison(

@@ -22,11 +22,12 @@ from wildtally.models.bundle import Bundle
 from wildtally.progress import concerning, note
 from wildtally.reports.passed_over import passed_over_text
 from wildtally.seasons.archive import SurveyKey, list_surveys
+from wildtally.seasons.ground import GROUND, record_ground
 from wildtally.seasons.plan import FixedModel, Retraining, SeasonPlan, Survey
 from wildtally.seasons.store import SeasonStore
 from wildtally.storage import listing, paths
 from wildtally.storage.digests import DigestMemo, digest_of
-from wildtally.storage.files import drafting, move_into, read_json, write_json
+from wildtally.storage.files import copy_file, drafting, move_into, read_json, write_json
 from wildtally.storage.leases import shared_lease
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.uploads import Uploads
@@ -82,6 +83,8 @@ def plan_season(
         retraining=retraining,
         surveys=surveys,
         shards=share_out(sizes, study.season.shards),
+        include=study.season.include,
+        availability=study.season.availability,
         unread=archive.unread,
         passed_over=passed_over_text(
             [one for one in archive.passed_over if may_hold_pictures(one["reason"])]
@@ -142,6 +145,8 @@ def _copy_moved(earlier: paths.AnyPath, draft: Path, listed: Listed, place: Surv
     names = {column: name for column, name in place._asdict().items() if name}
 
     copy_count(earlier, draft, moves, names, listed.passed_over)
+    if (earlier / GROUND).is_file():
+        copy_file(earlier / GROUND, draft / GROUND)
 
 
 def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
@@ -207,6 +212,7 @@ def _count(
         passed_over=listed.passed_over,
         overlap=plan.overlap,
     )
+    record_ground(draft)
     with DigestMemo() as memo:
         if contents_of(images, memo) != images["content"].tolist():
             note("its files changed while they were counted, so it waits for the next run")

@@ -46,12 +46,22 @@ class SeasonStore:
     """A look at one place's counts costs the same however long the archive grows."""
     _summaries: dict[Folder, dict[str, Any]] = field(default_factory=dict, repr=False)
 
+    @property
+    def is_claimed(self) -> bool:
+        return (self.root / _SERIES).is_dir()
+
+    def latest_plan(self) -> SeasonPlan:
+        """The one whose totals the folder shows."""
+        if not self.published_plans:
+            raise WildtallyError(f"{self.root} has no totals yet: let `wildtally season` finish")
+        return max(self.published_plans, key=lambda plan: plan.made_at)
+
     def claim(self) -> None:
         """Make the folder ours, unless that would cost a file of someone else's."""
         require_replaceable(self.root, TOTALS_FILES)
         # In this order, because another run may claim it and publish between the two looks.
         taken = {path.name for path in self.root.glob("*")} & {_COUNTS}
-        if (self.root / _SERIES).is_dir():
+        if self.is_claimed:
             return
         if taken:
             raise WildtallyError(

@@ -1,34 +1,35 @@
 """A survey's total, from its count folder and any audits, and a site's in a season."""
 
-import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist, fmean
+from itertools import pairwise
+from statistics import NormalDist, fmean, multimode
 from typing import Any, Literal
 
 from scipy.special import bdtrc
 
 from wildtally.counting.duplicates import copies_text
-from wildtally.counting.folder import COUNTS
-from wildtally.errors import StoreError, WildtallyError
 from wildtally.inference.drift import FLAGGED_BY_CHANCE
-from wildtally.recounts.audit import finished_estimate
-from wildtally.recounts.estimator import TAIL, Interval
-from wildtally.recounts.sheets import SHEET
-from wildtally.recounts.units import PLAN as AUDIT_PLAN
+from wildtally.recounts.intervals import TAIL, Estimate, Interval
 from wildtally.reports.page import counted
 from wildtally.seasons.archive import SurveyKey, natural
+from wildtally.seasons.audited import Audited, Figures
+from wildtally.seasons.coverage import Coverage
 from wildtally.seasons.plan import FixedModel, SeasonPlan, Survey
 from wildtally.seasons.store import SeasonStore
-from wildtally.storage.digests import DigestMemo, digest_of
-from wildtally.storage.files import to_json
-from wildtally.storage.listing import is_file
-from wildtally.storage.paths import AnyPath
+from wildtally.storage.digests import digest_of
 from wildtally.study.settings import Combine
-from wildtally.versions import STATISTICS_VERSION
 
-Status = Literal["complete", "incomplete", "provisional", "waiting", "not counted", "missing"]
+Status = Literal[
+    "complete",
+    "incomplete",
+    "unusual coverage",
+    "provisional",
+    "waiting",
+    "not counted",
+    "missing",
+    "not due",
+]
 PHOTOS, GROUND = "sum over photos", "ground counted once"
 
 
@@ -40,6 +41,7 @@ class Total:
     """The model's own. None is not zero."""
     by_class: dict[str, float] = field(default_factory=dict)
     audited: Interval | None = None
+    audit: Audited | None = None
     basis: str = ""
     surveys: int = 0
     """How many the total rests on."""
@@ -50,10 +52,24 @@ class Total:
     drifted: bool = False
     """Whether those are more than chance would flag."""
     surveyed_m2: float | None = None
+    common_total: float | None = None
+    """On the ground that all the site's comparable surveys cover, where that is known."""
+    common_m2: float | None = None
     imagery_digest: str = ""
     counts: str = ""
     """A survey's count folder, from the folder of results."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def compared(self) -> float:
+        """The model's figure to set beside another season's."""
+        return self.total or 0 if self.common_total is None else self.common_total
+
+    @property
+    def density_per_km2(self) -> float | None:
+        if self.total is None or not self.surveyed_m2:
+            return None
+        return self.total / self.surveyed_m2 * 1e6
 
 
 def site_totals(surveys: Sequence[Total], combine: Combine) -> list[Total]:
@@ -63,25 +79,40 @@ def site_totals(surveys: Sequence[Total], combine: Combine) -> list[Total]:
         repeats.setdefault(survey.place._replace(survey=""), []).append(survey)
     sites = sorted({place.site for place in repeats}, key=natural)
     seasons = every_season({place.season for place in repeats})
+    surveyed = {site: {place.season for place in repeats if place.site == site} for site in sites}
     return [
-        _combine(place, repeats[place], combine) if place in repeats else Total(place, "missing")
+        _combine(place, repeats[place], combine)
+        if place in repeats
+        else _absent(place, surveyed[place.site])
         for place in (SurveyKey(site, season) for site in sites for season in seasons)
     ]
 
 
 def every_season(seasons: set[str]) -> list[str]:
-    """In order. Where they are years, one in which nothing was surveyed is a season too.
+    """In order. Where they are years, one that the usual rhythm would have had is a season too.
 
-    >>> every_season({"2025", "2022", "2023"})
-    ['2022', '2023', '2024', '2025']
+    >>> every_season({"2025", "2022", "2023"}), every_season({"2016", "2018", "2020", "2021"})
+    (['2022', '2023', '2024', '2025'], ['2016', '2018', '2020', '2021'])
     """
-    if seasons and seasons <= set(map(str, range(1900, 2100))):
-        return [str(year) for year in range(int(min(seasons)), int(max(seasons)) + 1)]
-    return sorted(seasons, key=natural)
+    if len(seasons) < 2 or not seasons <= set(map(str, range(1900, 2100))):
+        return sorted(seasons, key=natural)
+    years = list(pairwise(sorted(map(int, seasons))))
+    step = min(multimode(later - earlier for earlier, later in years))
+    due = {year for first, last in years for year in range(first, last - step + 1, step)}
+    return sorted(seasons | set(map(str, due)))
+
+
+def _absent(place: SurveyKey, surveyed: set[str]) -> Total:
+    """A site has a rhythm of its own once it has had three seasons."""
+    is_due = len(surveyed) < 3 or place.season in every_season(surveyed)
+    is_between = natural(min(surveyed)) < natural(place.season) < natural(max(surveyed))
+    is_year = place.season.isdecimal() and len(place.season) == 4
+    return Total(place, "not due" if is_year and is_between and not is_due else "missing")
 
 
 def _combine(place: SurveyKey, surveys: list[Total], combine: Combine) -> Total:
     counted = [survey for survey in surveys if survey.total is not None]
+    counted = [survey for survey in counted if survey.status != "unusual coverage"] or counted
     flagged = [survey.flagged for survey in surveys if survey.flagged is not None]
     found = Total(
         place,
@@ -100,26 +131,39 @@ def _combine(place: SurveyKey, surveys: list[Total], combine: Combine) -> Total:
     if not counted:
         return found
     used = counted if combine == "mean" else [max(counted, key=lambda one: one.total or 0)]
-    areas = [survey.surveyed_m2 for survey in used if survey.surveyed_m2 is not None]
-    intervals = [survey.audited for survey in counted if survey.audited]
-    if 0 < len(intervals) < len(counted):
-        partly = f"{len(intervals)} of {len(counted)} surveys are audited: the site needs them all"
+    audits = [survey.audit for survey in counted if survey.audit]
+    audit = _joined(audits, combine) if len(audits) == len(counted) else None
+    audited = audit.whole.interval() if audit else None
+    if audit and combine == "max":
+        audited = max_interval([one.whole.interval() for one in audits])
+    if audits and not audit:
+        partly = f"{len(audits)} of {len(counted)} surveys are audited: the site needs them all"
         found = replace(found, notes=(*found.notes, partly))
-    join = mean_interval if combine == "mean" else max_interval
     digests = sorted(survey.imagery_digest for survey in counted)
     return replace(
         found,
         total=fmean(survey.total or 0 for survey in used),
         by_class={name: fmean(one.by_class[name] for one in used) for name in used[0].by_class},
-        audited=join(intervals) if len(intervals) == len(counted) else None,
+        audited=audited,
+        audit=audit,
         basis=PHOTOS if any(survey.basis == PHOTOS for survey in used) else used[0].basis,
-        surveyed_m2=fmean(areas) if len(areas) == len(used) else None,
+        surveyed_m2=_mean([survey.surveyed_m2 for survey in used]),
+        common_total=_mean([survey.common_total for survey in used]),
+        common_m2=_mean([survey.common_m2 for survey in used]),
         imagery_digest=digest_of(digests) if len(digests) > 1 else digests[0],
     )
 
 
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
+
+
 def _status(surveys: list[Total]) -> Status:
     statuses = {survey.status for survey in surveys}
+    if "unusual coverage" in statuses and not statuses & {"complete", "incomplete"}:
+        return "unusual coverage"
+    statuses.discard("unusual coverage")
     if "incomplete" in statuses:
         return "incomplete"
     if "complete" in statuses:
@@ -127,12 +171,21 @@ def _status(surveys: list[Total]) -> Status:
     return "not counted" if "not counted" in statuses else "waiting"
 
 
-def mean_interval(intervals: Sequence[Interval]) -> Interval:
-    """Audits are independent, so on each side their margins add as squares (Zou's MOVER)."""
-    total, n = fmean(one.total for one in intervals), len(intervals)
-    below = math.hypot(*(one.total - one.low for one in intervals)) / n
-    above = math.hypot(*(one.high - one.total for one in intervals)) / n
-    return Interval(total, total - below, total + above)
+def _joined(audits: Sequence[Audited], combine: Combine) -> Audited:
+    """Of a site's repeat surveys. Their errors add up where they lie on the same ground."""
+
+    def join(estimates: list[Estimate]) -> Estimate:
+        if combine == "max":
+            return max(estimates, key=lambda one: one.total)
+        return Estimate.sum((1 / len(estimates), one) for one in estimates)
+
+    return Audited(
+        join([one.whole for one in audits]),
+        join([one.compared for one in audits]),
+        recounts=sum(one.recounts for one in audits),
+        units=sum(one.units for one in audits),
+        notes=[],
+    )
 
 
 def max_interval(intervals: Sequence[Interval]) -> Interval:
@@ -150,7 +203,8 @@ def max_interval(intervals: Sequence[Interval]) -> Interval:
 _UNLIKELY = 0.05
 
 
-def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: DigestMemo) -> Total:
+def survey_total(survey: Survey, plan: SeasonPlan, figures: Figures, coverage: Coverage) -> Total:
+    store = figures.store
     folder = store.counts(survey, plan.model)
     if survey.waiting:
         return Total(survey.place, "waiting", images=survey.images, notes=(survey.waiting,))
@@ -162,7 +216,7 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
         )
         return Total(survey.place, "not counted", images=survey.images, notes=(why,))
 
-    summary, notes = store.summary(folder), []
+    summary, notes = store.summary(folder), [coverage.note] * bool(coverage.note)
     if summary["failed"]:
         first = summary["failures"][0]["note"]
         notes.append(f"{summary['failed']:,} of {counted(survey.images, 'image')} failed: {first}")
@@ -181,13 +235,19 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
     if drifted := bool(bdtrc(flagged - 1, checked, FLAGGED_BY_CHANCE) < _UNLIKELY):
         notes.append(f"{flagged:,} of {counted(checked, 'image')} are unlike the training imagery")
     has_total = summary["total"] is not None
-    audited = _audited(folder, store.audits(survey), memo, notes) if has_total else None
+    audit = figures.audited(survey, folder, coverage.common, notes) if has_total else None
+    status: Status = "complete" if coverage.is_usual else "unusual coverage"
+    common_total = common_m2 = None
+    if share := coverage.common_share:
+        common, common_m2 = coverage.common, share * summary["surveyed_m2"]
+        common_total = figures.common_total(folder, common) if common else summary["total"]
     return Total(
         survey.place,
-        "complete" if summary["complete"] else "incomplete",
+        status if summary["complete"] else "incomplete",
         total=summary["total"],
         by_class=summary.get("by_class", {}) if has_total else {},
-        audited=audited,
+        audited=audit.whole.interval() if audit else None,
+        audit=audit,
         basis=_basis(summary) if has_total else "",
         surveys=int(has_total),
         images=summary["images"],
@@ -195,6 +255,8 @@ def survey_total(survey: Survey, plan: SeasonPlan, store: SeasonStore, memo: Dig
         flagged=flagged if checked else None,
         drifted=drifted,
         surveyed_m2=summary["surveyed_m2"],
+        common_total=common_total,
+        common_m2=common_m2,
         imagery_digest=survey.content,
         counts=store.name_of(folder),
         notes=tuple(notes),
@@ -210,39 +272,3 @@ def same_files_total(survey: Survey, model: FixedModel, store: SeasonStore) -> f
     """What another model made of a survey's files, if it counted them all."""
     folder = store.complete_counts(survey, model)
     return float(store.summary(folder)["total"]) if folder else None
-
-
-def _audited(
-    folder: AnyPath, audits: list[AnyPath], memo: DigestMemo, notes: list[str]
-) -> Interval | None:
-    """By the finished audit with the most recounts. A spoilt sheet costs only its interval."""
-    estimates, unused = [], []
-    for audit in audits:
-        try:
-            if estimate := _estimate(folder, audit, memo):
-                estimates.append(estimate)
-            else:
-                unused.append(f"the audit in {audit} lacks recounts, or is of other images")
-        except StoreError:
-            raise
-        except WildtallyError as error:
-            unused.append(f"an audit cannot be used: {error}")
-    if not estimates:
-        notes += unused
-        return None
-    best = max(estimates, key=lambda estimate: estimate["recounts"])
-    notes += best["notes"]
-    return Interval(best["total"], best["low"], best["high"])
-
-
-def _estimate(folder: AnyPath, audit: AnyPath, memo: DigestMemo) -> Any:
-    """Remembered while its files stay the same, because it reads all of a scene's detections."""
-    files = [folder / COUNTS, audit / AUDIT_PLAN, audit / SHEET]
-    return json.loads(
-        memo.digest(
-            [str(file) for file in files if is_file(file)],
-            lambda: to_json(finished_estimate(folder, audit=audit)),
-            settings="estimate",
-            version=str(STATISTICS_VERSION),
-        )
-    )

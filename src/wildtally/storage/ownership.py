@@ -132,6 +132,21 @@ def record(
     _write_manifest(folder, manifest)
 
 
+def amend(folder: AnyPath, name: str, change: Callable[[str], str]) -> None:
+    """Rewrite one text file of an output, unless someone has changed it. Hold a lease."""
+    manifest, file = _read_manifest(folder), folder / name
+    listings = [files[name] for files in manifest.values() if name in files]
+    if not file.is_file() or any(_digest(file, known) not in known for known in listings):
+        return
+    if (new := change(old := file.read_bytes().decode())) == old:
+        return
+    for known in listings:
+        known[:] = [_md5(text.encode()).hexdigest() for text in (old, new)]
+    if listings:
+        _write_manifest(folder, manifest)
+    write_text(file, new)
+
+
 def marked_by(name: str, keys: Set[str], globs: Collection[str]) -> Recogniser:
     """An `Output.recognise` for folders in which a JSON file of that name has those keys."""
 

@@ -17,13 +17,16 @@ _COUNT = (
     r"|counted-areas/\d+\.gpkg|heat-maps/.*\.heat(-\d+)?\.(jpg|tif)(\.aux\.xml)?"
     r"|review/(dotdotgoose/detections\.pnt|label-studio/(tasks\.json|interface\.xml))"
 )
-_AUDIT = r"audit/(plan\.json|earlier-\w+-recount\.csv|cut-outs/[^/]+)"
+_AUDIT = (
+    r"audit/((plan|estimate)\.json|earlier-\w+-recount\.csv|instructions\.html|to-recount\.zip"
+    r"|cut-outs/([^/]+/)?[^/]+)"
+)
 _SHEET = r"plan\.json|recount\.csv|\w+\.html|pictures/[^/]+"
 _RESULTS = [
     (re.compile(f"/({files})$"), record, keys)
     for files, record, keys in [
         (_COUNT, "summary.json", {"format", "complete", "model_digest"}),
-        (_AUDIT, "audit/plan.json", {"seed", "tile_px", "model_digest"}),
+        (_AUDIT, "audit/plan.json", {"seed", "tile_px"}),
         (_SHEET, "plan.json", {"kind", "requests", "round", "names"}),
     ]
 ]

@@ -75,6 +75,19 @@ class Season(Settings):
     )
     retrain: bool = Field(True, description="Train and go through the gate when labels are new.")
     shards: int = Field(4, ge=1, le=100, description="The most steps that count side by side.")
+    include: list[str] = Field(
+        [], description='Surveys of unusual coverage to keep in the trend, as "site, season".'
+    )
+    availability: tuple[float, float, float] | None = Field(
+        None, description="The share of the population that can be seen, then its 95% limits."
+    )
+
+    @field_validator("availability")
+    @classmethod
+    def _is_a_share(cls, given: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if given and not 0 < given[1] <= given[0] <= given[2] <= 1:
+            raise ValueError("give a share, then its low and high limit, as in [0.68, 0.47, 0.85]")
+        return given
 
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
