@@ -131,6 +131,11 @@ def test_a_holder_that_falls_silent_loses_the_lease_and_learns_of_it(name):
             silent.confirm()
 
 
+def test_ending_a_run_prints_nothing_that_would_spoil_json(name, capsys):
+    Run.start(name, pipeline="train").end("KILLED")
+    assert capsys.readouterr().out == ""
+
+
 def test_the_two_runs_link_to_each_other(platform, name, monkeypatch, tmp_path):
     monkeypatch.setenv("WILDTALLY_KUBEFLOW_RUN", "4f2a")
     monkeypatch.setenv("WILDTALLY_KUBEFLOW_URL", "https://kubeflow.example/pipeline/")

@@ -77,11 +77,14 @@ class Installation(ExitStack):
         run = self.api.call("GET", f"runs/{run_id}")
         return run if run.get("state") in ENDED else None
 
-    def pods(self, run_id, step):
+    def pods(self, run_id, step, *chosen):
         """A run's pods for one component, oldest first."""
-        listed = self.get("pods", f"--selector=pipeline/runid={run_id}")["items"]
+        listed = self.get("pods", f"--selector=pipeline/runid={run_id}", *chosen)["items"]
         own = [pod for pod in listed if step in main(pod).get("args", [])]
         return sorted(own, key=lambda pod: pod["metadata"]["creationTimestamp"])
+
+    def running(self, run_id, step):
+        return self.pods(run_id, step, "--field-selector=status.phase=Running")
 
     def log(self, pod):
         return self.kubectl("logs", pod["metadata"]["name"], "--container=main", check=False)

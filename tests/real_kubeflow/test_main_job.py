@@ -1,5 +1,7 @@
 """From labelled photos to totals on a calendar. Later checks use the first one's champion."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -21,9 +23,9 @@ def trained(kubeflow, new_study):
 
     def training():
         assert not command.is_over(), command.wait().said
-        return [pod for pod in kubeflow.pods(run_id, "fit") if "Epoch 2 of" in kubeflow.log(pod)]
+        return [pod for pod in kubeflow.running(run_id, "fit") if "Epoch 2 of" in kubeflow.log(pod)]
 
-    (deleted,) = eventually(training, every_s=1)
+    (deleted,) = eventually(training)
     kubeflow.delete(deleted)
     result = command.wait().succeeded()
     return SimpleNamespace(study=study, remote=remote, run_id=run_id, result=result)
@@ -68,35 +70,37 @@ def test_steps_have_cpu_limits_and_share_no_disk(kubeflow, trained):
         assert not any("persistentVolumeClaim" in volume for volume in pod["spec"]["volumes"])
 
 
-def test_a_schedule_publishes_a_local_seasons_totals_and_counts_nothing_twice(kubeflow, trained):
-    out, name = trained.remote / "scheduled", trained.remote.name
+@pytest.fixture(scope="module")
+def scheduled(kubeflow, trained):
+    """A schedule that fires every minute. The seasons that fail run meanwhile, to save time."""
+    out = trained.remote / "scheduled"
     made = kubeflow.start("schedule", trained.study, "--cron", "* * * * *", "--out", out).wait()
     recurring_id = made.succeeded()["kubeflow_url"].rsplit("/", 1)[1]
-    try:
-        first, second = eventually(
-            lambda: len(runs := kubeflow.runs("recurring_run_id", recurring_id)) > 1 and runs[:2]
-        )
-        published = read_json(out / "metrics.json")
-    finally:
-        kubeflow.start("schedule", "--remove", name).wait().succeeded()
-    first, second = (
-        eventually(lambda it=it: kubeflow.ended(it["run_id"])) for it in (first, second)
-    )
-    assert (first["state"], second["state"]) == ("SUCCEEDED", "SUCCEEDED")
-    assert first["finished_at"] <= second["created_at"]
-    assert [len(kubeflow.pods(it["run_id"], "count_shard")) for it in (first, second)] == [2, 0]
 
-    archive = f"surveys={trained.study.parent}/archive/{{season}}/{{site}}/*.jpg"
-    local = Command("season", trained.study, "--set", archive, "--out", "local").wait().succeeded()
-    again = read_json(out / "metrics.json")
-    assert len(totals(local)) == 4
-    # Another processor may count in another of the precisions that the model passed.
-    assert totals(published) == pytest.approx(totals(local), rel=0.01)
-    assert totals(again) == totals(published)
-    assert again["run_id"] != published["run_id"]
-    print(f"\nScheduled: {totals(published)}\nLocal: {totals(local)}")
+    def two_runs():
+        try:
+            eventually(lambda: kubeflow.runs("recurring_run_id", recurring_id)[1:], every_s=5)
+            published = read_json(out / "metrics.json")
+        finally:
+            kubeflow.start("schedule", "--remove", trained.remote.name).wait().succeeded()
+        runs = kubeflow.runs("recurring_run_id", recurring_id)
+        ended = [eventually(partial(kubeflow.ended, run["run_id"]), every_s=5) for run in runs]
+        return ended, published, read_json(out / "metrics.json")
+
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(two_runs)
 
 
+@pytest.fixture(scope="module")
+def bad_labels(kubeflow, seals, new_study, trained, tmp_path_factory):
+    """A season whose new labels name a damaged photo, under way."""
+    (damaged := tmp_path_factory.mktemp("photos") / "damaged.jpg").write_bytes(b"no picture")
+    table = seals[0][:20].assign(image=[damaged, *seals[0]["image"][1:20]])
+    study, remote = new_study(table, name=trained.remote.name)
+    return kubeflow.start("season", study, "--out", remote / "season", "--follow")
+
+
+@pytest.mark.usefixtures("scheduled", "bad_labels")
 def test_the_other_surveys_are_published_when_a_shard_fails(kubeflow, trained):
     command = kubeflow.start(
         "season", trained.study, "--out", trained.remote / "failing", "--follow"
@@ -104,12 +108,12 @@ def test_the_other_surveys_are_published_when_a_shard_fails(kubeflow, trained):
     run_id = command.run_id()
 
     def crash_each_attempt():
-        for pod in kubeflow.pods(run_id, "count_shard"):
-            if not parameters(pod)["shard"] and pod["status"]["phase"] == "Running":
+        for pod in kubeflow.running(run_id, "count_shard"):
+            if not parameters(pod)["shard"]:
                 kubeflow.crash(pod)
         return command.is_over()
 
-    eventually(crash_each_attempt, every_s=0.5)
+    eventually(crash_each_attempt, every_s=1)
     result = command.wait().result
     assert (command.status, result["state"]) == (1, "FAILED"), command.said
     statuses = sorted(row["status"] for row in result["totals"])
@@ -117,11 +121,25 @@ def test_the_other_surveys_are_published_when_a_shard_fails(kubeflow, trained):
     assert "'count-shard' failed" in command.said
 
 
-def test_the_champion_counts_when_retraining_fails(kubeflow, seals, new_study, trained, tmp_path):
-    (tmp_path / "damaged.jpg").write_bytes(b"no picture")
-    table = seals[0][:20].assign(image=[tmp_path / "damaged.jpg", *seals[0]["image"][1:20]])
-    study, remote = new_study(table, name=trained.remote.name)
-    command = kubeflow.follow("season", study, "--out", remote / "season")
-    assert (command.status, command.result["state"]) == (1, "FAILED"), command.said
-    assert "damaged.jpg" in command.result["retraining"]["reason"]
-    assert [row["status"] for row in command.result["totals"]] == ["complete"] * 4
+def test_the_champion_counts_when_retraining_fails(bad_labels):
+    result = bad_labels.wait().result
+    assert (bad_labels.status, result["state"]) == (1, "FAILED"), bad_labels.said
+    assert "damaged.jpg" in result["retraining"]["reason"]
+    assert [row["status"] for row in result["totals"]] == ["complete"] * 4
+
+
+def test_a_schedule_publishes_a_local_seasons_totals_and_counts_nothing_twice(
+    kubeflow, trained, scheduled
+):
+    archive = f"surveys={trained.study.parent}/archive/{{season}}/{{site}}/*.jpg"
+    local = Command("season", trained.study, "--set", archive, "--out", "local").wait().succeeded()
+    (first, second), published, again = scheduled.result()
+    assert (first["state"], second["state"]) == ("SUCCEEDED", "SUCCEEDED")
+    assert first["finished_at"] <= second["created_at"]
+    assert [len(kubeflow.pods(it["run_id"], "count_shard")) for it in (first, second)] == [2, 0]
+    assert len(totals(local)) == 4
+    # Another processor may count in another of the precisions that the model passed.
+    assert totals(published) == pytest.approx(totals(local), rel=0.01)
+    assert totals(again) == totals(published)
+    assert again["run_id"] != published["run_id"]
+    print(f"\nScheduled: {totals(published)}\nLocal: {totals(local)}")
