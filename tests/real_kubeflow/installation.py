@@ -80,7 +80,7 @@ class Installation(ExitStack):
     def pods(self, run_id, step, *chosen):
         """A run's pods for one component, oldest first."""
         listed = self.get("pods", f"--selector=pipeline/runid={run_id}", *chosen)["items"]
-        own = [pod for pod in listed if step in main(pod).get("args", [])]
+        own = [pod for pod in listed if main(pod)["args"][-2:] == ["--function_to_execute", step]]
         return sorted(own, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
     def running(self, run_id, step):
