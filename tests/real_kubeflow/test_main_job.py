@@ -117,7 +117,8 @@ def test_the_other_surveys_are_published_when_a_shard_fails(kubeflow, trained):
     result = command.wait().result
     assert (command.status, result["state"]) == (1, "FAILED"), command.said
     statuses = sorted(row["status"] for row in result["totals"])
-    assert statuses == ["complete", "complete", "not counted", "not counted"]
+    # The shard that crashes may get through one of its two surveys first.
+    assert (statuses[:2], statuses[-1]) == (["complete"] * 2, "not counted")
     assert "'count-shard' failed" in command.said
 
 
