@@ -106,3 +106,18 @@ def test_observers_write_their_report_there(s3, tmp_path):
         pd.DataFrame({"image": "a.jpg", "x": [1, 50], "y": 2}).to_csv(file, index=False)
     command("observers", *files, "--radius", "5 px", "--out", s3 / "observers")
     assert (s3 / "observers/report.html").is_file()
+
+
+def test_what_people_added_to_an_audit_outlives_its_extension(tmp_path):
+    count(MODEL, STORED / "photos", out=tmp_path)
+    audit_plan(tmp_path, n=1)
+    audit_plan(tmp_path, n=2)
+    assert not list(tmp_path.glob("audit/earlier-*"))
+    sheet, page = tmp_path / "recount.csv", tmp_path / "audit/instructions.html"
+    sheet.write_text(titled := f"North beach\n{sheet.read_text()}")
+    page.write_text("Count pups too")
+    with pytest.raises(WildtallyError, match=r"instructions\.html has changed"):
+        audit_plan(tmp_path, n=3)
+    page.unlink()
+    audit_plan(tmp_path, n=3)
+    assert [kept.read_text() for kept in tmp_path.glob("audit/earlier-*")] == [titled]

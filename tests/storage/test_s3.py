@@ -7,7 +7,8 @@ from tests.faults import first
 from tests.services import free_port
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.storage.files import read_text, remove, whole, write_text
-from wildtally.storage.leases import S3Lease, shared_lease
+from wildtally.storage.leases import S3Lease, folder_lease
+from wildtally.storage.ownership import Output, publishing
 from wildtally.storage.paths import S3Path, as_path
 from wildtally.storage.s3 import access
 from wildtally.storage.transfers import for_each, on_disk
@@ -28,17 +29,18 @@ def test_a_listing_goes_past_one_page(s3):
 
 
 def test_a_folder_takes_the_place_of_the_old_one_and_not_of_its_neighbour(s3, s3_proxy):
-    for name in ("model/card", "model/stale", "model-2/card"):
-        write_text(s3 / name, "old")
-    with whole(s3 / "model", last="card") as draft:
-        for name in ("card", "deep/weights"):
-            write_text(draft / name, "new")
-    assert s3_proxy.requests[-1] == ("PUT", f"/tests/{s3.key}/model/card")
+    write_text(s3 / "model-2/card", "old")
+    for text, names in [("old", ["card", "stale"]), ("new", ["card", "deep/weights"])]:
+        with publishing(s3, Output("model", last=("model/card",))) as draft:
+            for name in names:
+                write_text(draft / "model" / name, text)
+    changes = [(method, path) for method, path in s3_proxy.requests if "/model/" in path]
+    assert changes[-1] == ("PUT", f"/tests/{s3.key}/model/card")
     with on_disk(s3 / "model") as copy:
         assert sorted(path.name for path in copy.rglob("*")) == ["card", "deep", "weights"]
         assert read_text(copy / "card") == "new"
     remove(s3 / "model")
-    assert list(s3.files()) == [s3 / "model-2/card"]
+    assert list(s3.files("model")) == [s3 / "model-2/card"]
 
 
 def test_a_draft_that_was_never_written_takes_nothing_away(s3):
@@ -116,7 +118,7 @@ def test_a_lease_lasts_past_its_term_while_it_is_renewed(s3):
 
 def test_a_lost_reply_does_not_lock_out_the_holder(s3, s3_proxy):
     s3_proxy.loses_reply = first(1, "PUT")
-    with shared_lease("champion", on=s3) as confirm:
+    with folder_lease(s3) as confirm:
         confirm()
     assert [method for method, _ in s3_proxy.requests].count("GET") == 2
 

@@ -23,7 +23,7 @@ from wildtally.reports.page import counted as counted_text
 from wildtally.results import AuditedSurvey, AuditedTotal, AuditEstimate, RecountToCheck
 from wildtally.storage.files import write_json
 from wildtally.storage.leases import folder_lease
-from wildtally.storage.ownership import amend
+from wildtally.storage.ownership import Output, amend, drafting, publish
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.workspace import REPORT
 
@@ -120,11 +120,17 @@ def estimate_count(
     elif counted.classes:
         notes.append("There are no totals by class, because not every recount gives its classes")
     try:
-        write_json(folder / ESTIMATE, estimate)
+        save_estimate(folder, estimate)
         head_report(folder, total, recounts=plan.n, is_complete=estimate["complete"])
     except (OSError, WildtallyError) as error:
         notes.append(f"The estimate could not be saved in {folder}: {explain(error)}")
     return estimate
+
+
+def save_estimate(folder: AnyPath, estimate: object) -> None:
+    with folder_lease(folder) as confirm, drafting(folder / ESTIMATE) as draft:
+        write_json(draft / ESTIMATE.name, estimate)
+        publish(draft, folder / AUDIT, Output("estimate"), confirm)
 
 
 def figures(interval: Interval, availability: Availability | None) -> AuditedTotal:

@@ -29,18 +29,20 @@ from wildtally.recounts.units import (
     predict_units,
 )
 from wildtally.results import AuditDraw
-from wildtally.storage.files import whole, write_text
-from wildtally.storage.leases import folder_lease
-from wildtally.storage.ownership import Output, record
+from wildtally.storage.files import write_text
+from wildtally.storage.leases import Confirm, folder_lease
+from wildtally.storage.ownership import Output, drafting, publish, record, require_replaceable
 from wildtally.storage.paths import AnyPath
 
 CUT_OUTS = Path(AUDIT, "cut-outs")
 PAGE, PARCEL = Path(AUDIT, "instructions.html"), Path(AUDIT, "to-recount.zip")
+HANDOUT_FILES = Output("audit", (PAGE.name, PARCEL.name))
 _CUT_OUT_FILES = Output("audit")
 
 
 def plan_count(folder: AnyPath, *, n: int, seed: int | None, tile_px: int | None) -> AuditDraw:
     require_count(folder)
+    require_replaceable(folder / AUDIT, HANDOUT_FILES)
     with folder_lease(folder) as confirm:
         counted, earlier = Counted.load(folder), AuditPlan.load(folder)
         names = earlier.sheet_names() if earlier else []
@@ -55,7 +57,7 @@ def plan_count(folder: AnyPath, *, n: int, seed: int | None, tile_px: int | None
         cut_out(folder, part, sheet)
         confirm()
         part.plan.save(folder)
-        return hand_out(folder, [part], names)
+        return hand_out(folder, [part], names, confirm)
 
 
 def planning_command(home: AnyPath, n: int) -> str:
@@ -191,7 +193,9 @@ def cut_out(home: AnyPath, part: Part, sheet: RecountSheet) -> None:
         plan.cut_outs[key] = before.get(key, CutOut(part.picture(file), file, pictures))
 
 
-def hand_out(home: AnyPath, parts: Sequence[Part], earlier_names: Sequence[str]) -> AuditDraw:
+def hand_out(
+    home: AnyPath, parts: Sequence[Part], earlier_names: Sequence[str], confirm: Confirm
+) -> AuditDraw:
     """Write the sheet, its page and the parcel to send, once the plans are saved."""
     classes = parts[0].counted.classes
     pictures = {
@@ -212,12 +216,14 @@ def hand_out(home: AnyPath, parts: Sequence[Part], earlier_names: Sequence[str])
     rows = [(line, name, pictures[name]) for line, name in sheet.names.items() if name in pictures]
     page = page_template("instructions.html.jinja")
     facts = {"rows": rows, "classes": classes, "filled": sheet.filled}
-    write_text(home / PAGE, page.render(**facts, up="../"))
-    with whole(home / PARCEL) as draft, zipfile.ZipFile(draft, "w") as parcel:
-        # A bare entry has no time, so the same audit gives the same bytes.
-        parcel.writestr(zipfile.ZipInfo(PAGE.name), page.render(**facts, up=""))
-        for name in [SHEET, *pictures.values()]:
-            parcel.writestr(zipfile.ZipInfo(name), (home / name).read_bytes())
+    with drafting(home / PARCEL) as draft:
+        write_text(draft / PAGE.name, page.render(**facts, up="../"))
+        with zipfile.ZipFile(draft / PARCEL.name, "w") as parcel:
+            # A bare entry has no time, so the same audit gives the same bytes.
+            parcel.writestr(zipfile.ZipInfo(PAGE.name), page.render(**facts, up=""))
+            for name in [SHEET, *pictures.values()]:
+                parcel.writestr(zipfile.ZipInfo(name), (home / name).read_bytes())
+        publish(draft, home / AUDIT, HANDOUT_FILES, confirm)
     return {
         "sheet": str(home / SHEET),
         "cut_outs": str(home / CUT_OUTS),

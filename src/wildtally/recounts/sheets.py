@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import numpy as np
@@ -108,7 +110,15 @@ class RecountSheet:
         new = pd.DataFrame({"image": sorted(set(wanted) - set(self.names))}, dtype="str")
         if new.empty and kept.all():
             return
-        if (path := self.table.path).is_file() and self.written_in.any():
+        if (path := self.table.path).is_file() and not self._is_as_written():
             # A title, or remarks under no heading, would not survive the rewriting.
             copy_file(path, path.parent / AUDIT / f"earlier-{file_digest(path)[:6]}-{SHEET}")
         write_table(path, pd.concat([self.table.rows[kept], new]))
+
+    def _is_as_written(self) -> bool:
+        """Whether the file holds a blank row for each name, and not a byte more."""
+        if self.written_in.any():
+            return False
+        with TemporaryDirectory() as scratch:
+            write_table(blank := Path(scratch, SHEET), self.table.rows)
+            return blank.read_bytes() == self.table.path.read_bytes()

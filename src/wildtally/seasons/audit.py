@@ -6,8 +6,14 @@ from typing import cast
 
 from wildtally.arguments import public
 from wildtally.counting.folder import COUNTS, Counted
-from wildtally.errors import WildtallyError
-from wildtally.recounts.audit import ESTIMATE, Audit, estimate_count, figures, head_report
+from wildtally.errors import WildtallyError, explain
+from wildtally.recounts.audit import (
+    Audit,
+    estimate_count,
+    figures,
+    head_report,
+    save_estimate,
+)
 from wildtally.recounts.checks import observer_error
 from wildtally.recounts.intervals import Availability, recounts_to_narrow
 from wildtally.recounts.planning import plan_count, planning_command
@@ -16,7 +22,7 @@ from wildtally.recounts.units import LEAST_TILE_PX
 from wildtally.results import AuditDraw, AuditedSurvey, AuditEstimate, SeriesEstimate
 from wildtally.seasons.audit_plan import GOOD_START, SeriesPlan, comparable_counts, plan_series
 from wildtally.seasons.store import SeasonStore
-from wildtally.storage.files import read_json, write_json
+from wildtally.storage.files import read_json
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.storage.workspace import METRICS
 
@@ -163,5 +169,8 @@ def _estimate_series(
         "observers": observers,
         "notes": notes,
     }
-    write_json(root / ESTIMATE, estimate)
+    try:
+        save_estimate(root, estimate)
+    except (OSError, WildtallyError) as error:
+        notes.append(f"The estimate could not be saved in {root}: {explain(error)}")
     return estimate

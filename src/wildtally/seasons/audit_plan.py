@@ -10,12 +10,13 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy.spatial import KDTree
 
-from wildtally.counting.folder import Counted
+from wildtally.counting.folder import AUDIT, Counted
 from wildtally.errors import WildtallyError
 from wildtally.imagery.geo import Georeference, Points, reproject
 from wildtally.imagery.image import ImageFacts
 from wildtally.progress import note
 from wildtally.recounts.planning import (
+    HANDOUT_FILES,
     Design,
     Part,
     choose_design,
@@ -36,6 +37,7 @@ from wildtally.seasons.store import SeasonStore
 from wildtally.storage.files import write_text
 from wildtally.storage.formats import Stored
 from wildtally.storage.leases import folder_lease
+from wildtally.storage.ownership import require_replaceable
 from wildtally.storage.paths import AnyPath
 
 GOOD_START = 15
@@ -95,6 +97,7 @@ class _Draft:
 
 
 def plan_series(root: AnyPath, *, n: int, seed: int | None, tile_px: int | None) -> AuditDraw:
+    require_replaceable(root / AUDIT, HANDOUT_FILES)
     with folder_lease(root) as confirm:
         counts, earlier = _counts_to_audit(SeasonStore(root)), SeriesPlan.load(root)
         names = earlier.sheet_names() if earlier else []
@@ -134,7 +137,7 @@ def plan_series(root: AnyPath, *, n: int, seed: int | None, tile_px: int | None)
         series.surveys = audits + away
         confirm()
         write_text(root / PLAN, series.model_dump_json())
-        return hand_out(root, parts, names)
+        return hand_out(root, parts, names, confirm)
 
 
 def comparable_counts(plan: SeasonPlan, store: SeasonStore) -> list[tuple[Survey, AnyPath]]:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from wildtally.counting.count import count_images
 from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
-from wildtally.counting.folder import SUMMARY
 from wildtally.counting.moves import copy_count
 from wildtally.counting.plan import CountPlan
 from wildtally.datasets.catalog import STATED_COLUMNS, Listed, with_stated
@@ -24,11 +23,12 @@ from wildtally.reports.passed_over import passed_over_text
 from wildtally.seasons.archive import SurveyKey, list_surveys
 from wildtally.seasons.ground import GROUND, record_ground
 from wildtally.seasons.plan import FixedModel, Retraining, SeasonPlan, Survey
-from wildtally.seasons.store import SeasonStore
+from wildtally.seasons.store import SURVEY_FILES, SeasonStore
 from wildtally.storage import listing, paths
 from wildtally.storage.digests import DigestMemo, digest_of
-from wildtally.storage.files import copy_file, drafting, move_into, read_json, write_json
-from wildtally.storage.leases import shared_lease
+from wildtally.storage.files import copy_file, read_json, write_json
+from wildtally.storage.leases import folder_lease
+from wildtally.storage.ownership import drafting, publish
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.uploads import Uploads
 from wildtally.study.settings import Study
@@ -158,7 +158,7 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
         listed = Listed(images, read_json(table.with_suffix(".json")))
         with (
             concerning(str(survey.place)),
-            shared_lease("survey", survey.content, plan.model.key, on=root) as confirm,
+            folder_lease(root, "survey", survey.content, plan.model.key) as confirm,
             listing.snapshot(),
         ):
             store = SeasonStore(root, only=survey.place)
@@ -172,8 +172,7 @@ def count_shard(planned: Path, shard: int, root: AnyPath) -> None:
             with drafting(folder := store.new_counts(survey, plan.model)) as draft:
                 if _count(survey, listed, plan, bundle, everywhere, draft):
                     record_files(draft, images)
-                    confirm()
-                    move_into(folder, draft, last=[SUMMARY])
+                    publish(draft, folder, SURVEY_FILES, confirm)
 
 
 def _would_gain(

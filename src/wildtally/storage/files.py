@@ -5,7 +5,7 @@ import json
 import math
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,22 +19,20 @@ MAX_TEXT_BYTES = 256 * 2**20
 
 
 @contextmanager
-def whole(target: AnyPath, *, last: str = "") -> Iterator[Path]:
+def whole(target: AnyPath) -> Iterator[Path]:
     """Give a path to write a file or a folder at, which becomes `target` if all goes well.
 
-    S3 cannot move a folder at once, so there it is whole when it has the file called `last`.
+    A folder must be a new one of our own. For results, see `ownership.publishing`.
     """
     if isinstance(target, S3Path):
         with TemporaryDirectory() as scratch:
             yield (draft := Path(scratch, target.name))
-            upload(draft, target, last=last)
+            upload(draft, target)
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield draft
-        if draft.is_dir():
-            remove(target)
         draft.replace(target)
     finally:
         remove(draft)
@@ -107,33 +105,3 @@ def _defined(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
-
-
-@contextmanager
-def drafting(target: AnyPath) -> Iterator[Path]:
-    """An empty folder on a disk, beside `target` if that is on one. Hold a lease on `target`."""
-    near, prefix = None, f".partial-{target.name}-"
-    if isinstance(target, Path):
-        (near := target.parent).mkdir(parents=True, exist_ok=True)
-        # Under the lease, a draft can only be what a killed process left behind.
-        for abandoned in [path for path in near.iterdir() if path.name.startswith(prefix)]:
-            remove(abandoned)
-    with TemporaryDirectory(dir=near, prefix=prefix) as scratch:
-        yield Path(scratch)
-
-
-def move_into(folder: AnyPath, draft: Path, *, last: Sequence[str]) -> None:
-    """The files called `last` go after the rest, in that order, and so mark the folder as whole."""
-
-    def move(name: Path) -> None:
-        if isinstance(target := folder / name, S3Path):
-            target.upload(draft / name)
-        else:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(target)
-
-    markers = list(map(Path, last))
-    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
-    for_each(move, [name for name in names if name not in markers])
-    for name in markers:
-        move(name)

@@ -112,16 +112,15 @@ def lease(*subject: str) -> Iterator[None]:
 
 
 @contextmanager
-def shared_lease(*subject: str, on: AnyPath | None = None) -> Iterator[Callable[[], None]]:
-    """Among all who share the store, or who write to the folder `on`.
+def shared_lease(*subject: str) -> Iterator[Confirm]:
+    """Among all who share the store.
 
     It expires if its holder falls silent. So call what it gives just before the deed that it
     guards: that raises if another has taken over.
     """
-    folder = on or store()
-    if isinstance(folder, S3Path):
-        with S3Lease(folder / LEASES / digest_of(subject)) as held:
-            yield held.renew
+    if root := store():
+        with folder_lease(root, *subject) as confirm:
+            yield confirm
     else:
         with lease(*subject):
             yield lambda: None

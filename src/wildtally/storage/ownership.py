@@ -12,13 +12,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
-from wildtally.storage.digests import digest_of
 from wildtally.storage.files import copy_file, read_json, remove, write_text
 from wildtally.storage.formats import require_known
 from wildtally.storage.leases import LEASES, Confirm, folder_lease
@@ -97,9 +97,12 @@ def publish(draft: Path, folder: AnyPath, output: Output, confirm: Confirm) -> N
     old = found.replaceable(output, adding=new)
     confirm()
     if old and output.name not in found.manifest:
-        kept = folder / f".earlier-{digest_of(old)[:8]}"
+        copies = (folder / f".earlier-{number}" for number in count(1))
+        kept = next(
+            copy for copy in copies if old.keys().isdisjoint(_by_name(copy, files_at(copy)))
+        )
         for_each(lambda name: copy_file(folder / name, kept / name), old)
-        note(f"The earlier {output.name} may have been edited, so there is a copy in {kept}")
+        note(f"Earlier results that may have been edited are replaced, and a copy is in {kept}")
 
     # Both versions are listed first, so that the next run knows whatever a cut leaves.
     listed = {name: [one[name] for one in (old, new) if name in one] for name in old | new}

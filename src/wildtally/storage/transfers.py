@@ -18,21 +18,13 @@ def for_each(request: Callable[[T], object], items: Iterable[T]) -> None:
     deque(map_ahead(request, items, threads=CONCURRENCY), maxlen=0)
 
 
-def upload(source: Path, target: S3Path, *, last: str = "") -> None:
-    """Make `target` what `source` is. A folder is whole while it has the file called `last`."""
+def upload(source: Path, target: S3Path) -> None:
+    """A file, or a folder with all that is in it."""
     if not source.is_dir():
         target.upload(source)
         return
-    files = {
-        target / path.relative_to(source): path for path in source.rglob("*") if path.is_file()
-    }
-    if last:
-        (target / last).unlink()
-    marker = files.pop(target / last, None)
-    for_each(S3Path.unlink, [old for old in target.files() if old not in files])
-    for_each(lambda key: key.upload(files[key]), files)
-    if marker:
-        (target / last).upload(marker)
+    files = [file for file in source.rglob("*") if file.is_file()]
+    for_each(lambda file: (target / file.relative_to(source)).upload(file), files)
 
 
 def move_file(source: Path, target: AnyPath) -> None:
