@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from wildtally.api import validate as validate
     from wildtally.counting.count import count as count
     from wildtally.counting.export import export as export
+    from wildtally.counting.model import Model as Model
+    from wildtally.counting.model import load_model as load_model
     from wildtally.counting.observers import observers as observers
     from wildtally.counting.score import score as score
+    from wildtally.errors import WildtallyError as WildtallyError
     from wildtally.kubeflow.cluster import Cluster as Cluster
     from wildtally.kubeflow.schedules import list_schedules as list_schedules
     from wildtally.kubeflow.schedules import schedule as schedule
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from wildtally.seasons.audit import audit_estimate as audit_estimate
     from wildtally.seasons.audit import audit_plan as audit_plan
     from wildtally.seasons.trend_table import trend as trend
+    from wildtally.study.loading import load_study as load_study
+    from wildtally.study.settings import Study as Study
     from wildtally.tracking.registry import list_models as list_models
     from wildtally.tracking.registry import promote as promote
     from wildtally.tracking.registry import rollback as rollback
@@ -36,6 +41,9 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "Cluster": "kubeflow.cluster",
+    "Model": "counting.model",
+    "Study": "study.settings",
+    "WildtallyError": "errors",
     "audit_estimate": "seasons.audit",
     "audit_plan": "seasons.audit",
     "count": "counting.count",
@@ -45,6 +53,8 @@ _MODULES = {
     "init": "onboarding.init",
     "list_models": "tracking.registry",
     "list_schedules": "kubeflow.schedules",
+    "load_model": "counting.model",
+    "load_study": "study.loading",
     "observers": "counting.observers",
     "promote": "tracking.registry",
     "refine": "api",

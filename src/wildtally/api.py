@@ -1,72 +1,123 @@
-"""The workflows as functions: validate, train, crossval, refine and season.
-
-The pipelines as functions. Each runs its compiled definition, and returns its metrics.json.
-
-Given a `cluster`, each submits it there instead: see `kubeflow.submit`.
-"""
+"""The workflows as functions. All but `validate` run a compiled pipeline, here or on a cluster."""
 
 import json
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.cluster import Cluster
 from wildtally.kubeflow.local import CrashError, run_locally
 from wildtally.kubeflow.pipelines import read_results
 from wildtally.progress import Event, listening
+from wildtally.results import (
+    CrossvalResult,
+    RefineResult,
+    SeasonResult,
+    TrainResult,
+    ValidationResult,
+)
 from wildtally.storage.files import read_json
-from wildtally.storage.listing import snapshot
 from wildtally.storage.ownership import publishing
-from wildtally.storage.paths import AnyPath, as_path
+from wildtally.storage.paths import AnyPath
 from wildtally.storage.workspace import METRICS, REPORT, VALIDATION_REPORT, results_of
+from wildtally.study.inputs import StudyLike, study_file
 from wildtally.study.loading import load_study
 
 
+@public
 def train(
-    study: str | AnyPath,
+    study: StudyLike,
     *,
     out: str | AnyPath | None = None,
     overrides: Sequence[str] = (),
     cluster: str | Cluster | None = None,
-) -> dict[str, Any]:
-    """Validate, split, train, evaluate, register and gate. "report" is the report's path."""
-    return run_study("train", study, out, overrides, cluster)
+) -> TrainResult:
+    """Validate, split, train, evaluate, register and gate.
+
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        out: The folder for the results. The default is runs/NAME.
+        overrides: Changes to the study, such as "training.epochs=3".
+        cluster: Kubeflow's address, or a `Cluster`, to submit the run there.
+
+    Returns:
+        Its metrics.json, and the path of its "report".
+
+    Example:
+        metrics = wildtally.train("study.yaml", out="run", overrides=["training.epochs=3"])
+        print(metrics["test"]["mae"], metrics["promoted"])
+    """
+    return cast(TrainResult, _run_pipeline("train", study, out, overrides, cluster))
 
 
+@public
 def crossval(
-    study: str | AnyPath,
+    study: StudyLike,
     *,
     out: str | AnyPath | None = None,
     overrides: Sequence[str] = (),
     repeats: int | None = None,
     labels: Sequence[str] = (),
     cluster: str | Cluster | None = None,
-) -> dict[str, Any]:
-    """Leave each site out in turn, `repeats` times for each set of training `labels`."""
+) -> CrossvalResult:
+    """Leave each site out in turn, to see how a model does where it has never been.
+
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        out: The folder for the results. The default is runs/NAME/crossval.
+        overrides: Changes to the study, such as "training.epochs=3".
+        repeats: Trainings of each fold, each with its own seed.
+        labels: Sets of training labels to compare, such as observers' names.
+        cluster: Kubeflow's address, or a `Cluster`, to submit the run there.
+
+    Returns:
+        Its metrics.json, and the path of its "report".
+
+    Example:
+        metrics = wildtally.crossval("study.yaml", repeats=2)
+        print(metrics["test"]["mae"], list(metrics["by_site"]))
+    """
     chosen = {"repeats": repeats, "labels": list(labels) or None}
     more = [f"crossval.{key}={json.dumps(it)}" for key, it in chosen.items() if it is not None]
-    return run_study("crossval", study, out, [*overrides, *more], cluster)
+    return cast(CrossvalResult, _run_pipeline("crossval", study, out, [*overrides, *more], cluster))
 
 
+@public
 def refine(
-    study: str | AnyPath,
+    study: StudyLike,
     *,
     out: str | AnyPath | None = None,
     overrides: Sequence[str] = (),
     partial: bool = False,
     cluster: str | Cluster | None = None,
-) -> dict[str, Any]:
+) -> RefineResult:
     """Take back the recount sheets, train if they are complete, and write the next.
 
-    "next" says what to do. If "trained" is true, all that `train` returns is there too.
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        out: The folder for the results. The default is runs/NAME/refine.
+        overrides: Changes to the study, such as "training.epochs=3".
+        partial: Train now, although some rows are still blank.
+        cluster: Kubeflow's address, or a `Cluster`, to submit the run there.
+
+    Returns:
+        Where refinement stands, and what to do "next". If "trained" is true, all that `train`
+        returns is there too.
+
+    Example:
+        standing = wildtally.refine("study.yaml")
+        print(standing["next"])
     """
-    return run_study("refine", study, out, overrides, cluster, partial=partial)
+    return cast(
+        RefineResult, _run_pipeline("refine", study, out, overrides, cluster, partial=partial)
+    )
 
 
-def run_study(
+def _run_pipeline(
     pipeline: str,
-    study: str | AnyPath,
+    study: StudyLike,
     out: str | AnyPath | None,
     overrides: Sequence[str],
     cluster: str | Cluster | None = None,
@@ -75,12 +126,12 @@ def run_study(
     if cluster:
         from wildtally.kubeflow.submit import submit
 
-        return submit(pipeline, study, out, overrides, cluster, **more)
+        return submit(pipeline, study_file(study), out, overrides, cluster, **more)
     # Read here too, so that a slip in the file is answered at once.
     folder = results_of(pipeline, load_study(study, overrides).name, out)
     folder.mkdir(parents=True, exist_ok=True)
     arguments = {
-        "study_uri": str(as_path(study).absolute()),
+        "study_uri": str(study_file(study).absolute()),
         "overrides": shlex.join(overrides),
         "output_uri": str(folder.absolute()),
     }
@@ -88,23 +139,40 @@ def run_study(
     return read_results(pipeline, folder)
 
 
+@public
 def season(
-    study: str | AnyPath,
+    study: StudyLike,
     *,
     out: str | AnyPath | None = None,
     overrides: Sequence[str] = (),
     season: str | int = "",
     cluster: str | Cluster | None = None,
-) -> dict[str, Any]:
+) -> SeasonResult:
     """Retrain if labels are new, count what is new, and publish the totals.
 
-    With `season`, only that season is counted. The result is metrics.json. What went wrong
-    without stopping the run, such as a failed image or training, is among its "problems".
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        out: The folder that keeps the counts from run to run. The default is runs/NAME/season.
+        overrides: Changes to the study, such as "training.epochs=3".
+        season: Count only this season.
+        cluster: Kubeflow's address, or a `Cluster`, to submit the run there.
+
+    Returns:
+        Its metrics.json. What went wrong without stopping the run, such as a failed image or
+        training, is among its "problems".
+
+    Example:
+        archive = "surveys=archive/{season}/{site}/{survey}/*.jpg"
+        result = wildtally.season("study.yaml", overrides=[archive])
+        print(result["totals"], result["problems"])
     """
     events: list[Event] = []
     try:
         with listening(lambda event: events.append(event) if event.kind == "run" else None):
-            return run_study("season", study, out, overrides, cluster, season=str(season))
+            return cast(
+                SeasonResult,
+                _run_pipeline("season", study, out, overrides, cluster, season=str(season)),
+            )
     except WildtallyError as error:
         if not events:
             raise
@@ -118,14 +186,28 @@ def season(
         cause = f"a step crashed: see {error.log}" if isinstance(error, CrashError) else str(error)
         if not any(cause in problem for problem in metrics["problems"]):
             metrics["problems"].append(cause)
-        return {**metrics, "report": str(folder / REPORT)}
+        return cast(SeasonResult, {**metrics, "report": str(folder / REPORT)})
 
 
-@snapshot()
+@public
 def validate(
-    study: str | AnyPath, *, out: str | AnyPath | None = None, overrides: Sequence[str] = ()
-) -> dict[str, Any]:
-    """Check a study's images and labels, and write `out`/validation.html."""
+    study: StudyLike, *, out: str | AnyPath | None = None, overrides: Sequence[str] = ()
+) -> ValidationResult:
+    """Check a study's images and labels, without training.
+
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        out: The folder for validation.html. The default is runs/NAME.
+        overrides: Changes to the study, such as "training.epochs=3".
+
+    Returns:
+        Whether it is "valid", with its "errors" and "warnings".
+
+    Example:
+        study = {"name": "seals", "task": "regression", "images": "images.csv"}
+        found = wildtally.validate(study)
+        assert found["valid"], found["errors"]
+    """
     from wildtally.datasets.validation import validate_study
     from wildtally.reports.validation import VALIDATION_FILE, validation_report
 

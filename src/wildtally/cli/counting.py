@@ -1,5 +1,6 @@
 """From a model and imagery to counts."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import typer
@@ -74,7 +75,7 @@ def count(
         raise typer.Exit(1)
 
 
-def _say_totals(summary: dict[str, Any]) -> None:
+def _say_totals(summary: Mapping[str, Any]) -> None:
     from wildtally.counting.duplicates import copies_text
     from wildtally.labels.marks import places_in
     from wildtally.reports.page import counted
@@ -111,7 +112,7 @@ def _say_totals(summary: dict[str, Any]) -> None:
         say(f"{len(warnings) - _MOST_LISTED:,} more warnings are in counts.csv")
 
 
-def _total(totals: dict[str, Any]) -> str:
+def _total(totals: Mapping[str, Any]) -> str:
     if totals["total"] is None:
         return "none"
     return f"{totals['total']:,.0f}{'' if totals['complete'] else ' (incomplete)'}"

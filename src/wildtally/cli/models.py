@@ -1,6 +1,5 @@
 """The registry, and MLflow's UI."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -24,7 +23,7 @@ def list_versions(
     """Show each version, and why it was or was not promoted."""
     versions = wildtally.list_models(name)
     if as_json:
-        return say_json([{**asdict(version), "uri": version.uri} for version in versions])
+        return say_json([version.as_dict() for version in versions])
     if not versions:
         return say(
             "No model has been trained yet: start with `wildtally demo` or `wildtally train`"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -57,11 +58,11 @@ def chosen(
     return None
 
 
-def is_only_a_link(result: dict[str, Any]) -> bool:
+def is_only_a_link(result: Mapping[str, Any]) -> bool:
     return not {"report", "trained"} & set(result)
 
 
-def say_link(result: dict[str, Any]) -> None:
+def say_link(result: Mapping[str, Any]) -> None:
     if result["state"] == "SUCCEEDED":
         say(f"The run succeeded, and its report is at {result['kubeflow_url']}")
         say("To have results printed here, set WILDTALLY_STORE and the AWS_* variables.")

@@ -1,5 +1,6 @@
 """Season after season, by hand or on a calendar: season, schedule and sync."""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,7 +60,7 @@ def season(
         raise typer.Exit(1)
 
 
-def _say_series(result: dict[str, Any]) -> None:
+def _say_series(result: Mapping[str, Any]) -> None:
     from wildtally.reports.page import total_text
     from wildtally.seasons.wording import audited_text, retraining_text
     from wildtally.storage.paths import as_path
@@ -156,7 +157,7 @@ def sync(
     return _say_schedules(done["schedules"])
 
 
-def _say_schedules(schedules: list[dict[str, Any]]) -> None:
+def _say_schedules(schedules: Sequence[Mapping[str, Any]]) -> None:
     for one in schedules:
         standing = [one.get("change"), one["owner"] and f"kept by {one['owner']}"]
         standing.append(not one["enabled"] and "paused")

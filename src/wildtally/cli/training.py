@@ -1,5 +1,6 @@
 """From a study to a model: demo, validate, train, crossval and refine."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -63,8 +64,8 @@ def validate(
     if as_json:
         say_json(found)
     else:
-        for kind in ("error", "warning"):
-            say(*(f"{kind}: {text}" for text in abridged(found[f"{kind}s"], found["report"])))
+        for kind, texts in [("error", found["errors"]), ("warning", found["warnings"])]:
+            say(*(f"{kind}: {text}" for text in abridged(texts, found["report"])))
         if found["passed_over"]:
             say(f"Passed over: {passed_over_text(found['passed_over'])}")
         if found["valid"]:
@@ -135,7 +136,7 @@ def crossval(
     return say(f"Report: {metrics['report']}")
 
 
-def say_training(metrics: dict[str, Any]) -> None:
+def say_training(metrics: Mapping[str, Any]) -> None:
     say_figures(metrics["test"], metrics["intervals"])
     standing = "is the champion" if metrics["promoted"] else "was not promoted"
     say(f"{metrics['model_uri']} {standing}. {metrics['reason']}", f"Report: {metrics['report']}")

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, cast
 
 import pandas as pd
 
 from wildtally import __version__
+from wildtally.arguments import public
 from wildtally.counting.duplicates import (
     find_other_forms,
     find_spare_failures,
@@ -63,18 +64,23 @@ from wildtally.inference.runtimes import load_runtime
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.progress import note, track
-from wildtally.results import PassedOver
+from wildtally.results import CountSummary, PassedOver
 from wildtally.storage.files import write_json
-from wildtally.storage.listing import snapshot
 from wildtally.storage.paths import AnyPath, as_path, in_s3
 from wildtally.storage.tables import write_table
 from wildtally.storage.transfers import on_disk
 from wildtally.storage.workspace import REPORT
+from wildtally.study.inputs import PATH_COLUMNS, as_file
 from wildtally.study.settings import OverlapRule
 
+Inputs: TypeAlias = str | AnyPath | pd.DataFrame | Sequence[str | AnyPath]
 
-def gather_images(inputs: Sequence[str | AnyPath]) -> Listed:
+
+def gather_images(inputs: Inputs) -> Listed:
     """The image table of some files, folders, globs and tables. A file counts once."""
+    if isinstance(inputs, str | AnyPath | pd.DataFrame):
+        with as_file(inputs, path_columns=PATH_COLUMNS) as source:
+            return gather_images([source])
     if not inputs:
         raise WildtallyError("give the images to count: files, folders, globs or an image table")
     parts: list[Listed] = []
@@ -121,10 +127,10 @@ def open_model(model: str | AnyPath) -> Iterator[tuple[Bundle, str]]:
 _CARRIED = (*PLACE_COLUMNS, "pan", "mask", *STATED_COLUMNS)
 
 
-@snapshot()
+@public
 def count(
     model: str | AnyPath,
-    inputs: str | AnyPath | Sequence[str | AnyPath],
+    inputs: Inputs,
     *,
     out: str | AnyPath,
     heat_maps: bool = False,
@@ -133,14 +139,29 @@ def count(
     value_scale: float | None = None,
     overlap: OverlapRule = "find",
     resolution: str | None = None,
-) -> dict[str, Any]:
-    """Count files, folders, globs or image tables into `out`, and return its summary.json.
+) -> CountSummary:
+    """Count images into a folder of results.
 
-    An image that cannot be read fails alone: look at the summary's "complete". With `fp32`, the
-    model does not count in a faster precision that it was checked in. `band_order` names the bands
-    of files that do not, and `value_scale` multiplies their values, where a table does not say.
+    Args:
+        model: A bundle's folder, a registered name, `name@alias` or an MLflow URI.
+        inputs: Files, folders, globs or image tables, or a DataFrame with an `image` column.
+        out: The folder for counts.csv, summary.json and the report.
+        heat_maps: Also write a map of where the animals are in each image.
+        fp32: Count in fp32, although the model has passed in a faster precision.
+        band_order: The bands of files that do not name them, such as "blue,green,red,nir".
+        value_scale: A factor for the files' values, to bring them to the training imagery's.
+        overlap: "find" looks for photos that show the same ground, and counts each animal once.
+            "none" takes them to be apart.
+        resolution: The ground size of a pixel, such as "2 cm", where the files do not say.
+
+    Returns:
+        Its summary.json. An image that cannot be read fails alone, so look at "complete".
+
+    Example:
+        summary = wildtally.count("demo-seals", "new-survey", out="new-counts")
+        print(summary["total"], summary["complete"])
     """
-    images, passed_over = gather_images([inputs] if isinstance(inputs, str | AnyPath) else inputs)
+    images, passed_over = gather_images(inputs)
     images = with_stated(
         images, band_order=band_order, value_scale=value_scale, resolution=resolution
     )
@@ -167,7 +188,7 @@ def count_images(
     heat_maps: bool = False,
     fp32: bool = False,
     overlap: OverlapRule = "find",
-) -> dict[str, Any]:
+) -> CountSummary:
     card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
     plan = CountPlan.of(images, counter, overlap)
@@ -195,7 +216,7 @@ def count_images(
         count_report(summary, drifted, card.imagery, pictured).write(draft / REPORT)
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
-    return summary
+    return cast(CountSummary, summary)
 
 
 def _count_into(

@@ -9,6 +9,7 @@ import pandas as pd
 import PIL.Image
 import shapely
 
+from wildtally.arguments import public
 from wildtally.counting.folder import DETECTIONS, GEOPACKAGE, REVIEW, Counted, open_counted
 from wildtally.datasets.dataset import SINGLE_CLASS
 from wildtally.errors import WildtallyError
@@ -18,6 +19,7 @@ from wildtally.imagery.preview import to_rgb
 from wildtally.labels.projects import WRITERS, Page
 from wildtally.labels.readers import read_marks
 from wildtally.progress import track
+from wildtally.results import ExportResult
 from wildtally.storage.leases import folder_lease
 from wildtally.storage.listing import resolve
 from wildtally.storage.ownership import Output, drafting, publish
@@ -29,12 +31,23 @@ MAX_DRAWN_PIXELS = 64_000_000
 _JPEG = (".jpg", ".jpeg")
 
 
-def export(
-    folder: str | AnyPath, *, format: str, out: str | AnyPath | None = None
-) -> dict[str, Any]:
-    """Write the pictures and detections of a `count` folder for "dotdotgoose" or "label-studio".
+@public
+def export(folder: str | AnyPath, *, format: str, out: str | AnyPath | None = None) -> ExportResult:
+    """Write a detector's count as a project that people can correct in a labelling tool.
 
     The corrected file can be given to a study's `labels`, or to `score`, as it is.
+
+    Args:
+        folder: The folder that `count` wrote.
+        format: "dotdotgoose" or "label-studio".
+        out: The project's folder. The default is review/FORMAT in `folder`.
+
+    Returns:
+        The "file" to open, and what it holds.
+
+    Example:
+        project = wildtally.export("counts", format="dotdotgoose")
+        print(project["file"])
     """
     folder = as_path(folder)
     if format not in WRITERS:

@@ -18,14 +18,17 @@ from typing import Self, cast
 from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, ValidationError
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.abandoned import close_abandoned_runs
 from wildtally.kubeflow.client import Api, Json, experiment_id
 from wildtally.kubeflow.cluster import Cluster, as_cluster, remote_results, run_parameters
 from wildtally.kubeflow.versions import PipelineVersion, version_to_run
 from wildtally.progress import note
+from wildtally.results import RemovedSchedules, ScheduleResult
 from wildtally.storage.digests import digest_of
 from wildtally.storage.paths import AnyPath
+from wildtally.study.inputs import StudyLike, study_file
 
 _MACROS = {
     "@hourly": "0 * * * *",
@@ -106,7 +109,7 @@ class Schedule:
     """Who lists it in a file for `sync`. Blank for one made by `schedule`."""
     enabled: bool = True
 
-    def described(self) -> Json:
+    def described(self) -> ScheduleResult:
         times = self.cron.times_after(datetime.now(UTC), _TIMES_SHOWN if self.enabled else 0)
         return {
             "name": self.name,
@@ -134,7 +137,7 @@ class Recurring:
     digest: str
     schedule: Schedule
 
-    def described(self, api: Api) -> Json:
+    def described(self, api: Api) -> ScheduleResult:
         link = api.cluster.link(f"recurringrun/details/{self.id}")
         return {**self.schedule.described(), "kubeflow_url": link}
 
@@ -165,7 +168,7 @@ def _recurring(listed: Json, mark: ScheduleMark) -> Recurring:
     return Recurring(listed["recurring_run_id"], listed["created_at"], mark.digest, schedule)
 
 
-def apply(api: Api, wanted: Schedule, version: PipelineVersion) -> Json:
+def apply(api: Api, wanted: Schedule, version: PipelineVersion) -> ScheduleResult:
     """A crash at any point is mended by another go."""
     body = {
         "display_name": title(wanted.name),
@@ -228,8 +231,9 @@ def _namesakes(api: Api, wanted: Schedule) -> list[Recurring]:
     return [one for one in ours(api) if (one.schedule.owner, one.schedule.name) == key]
 
 
+@public
 def schedule(
-    study: str | AnyPath,
+    study: StudyLike,
     *,
     cron: str,
     cluster: str | Cluster | None = None,
@@ -238,10 +242,25 @@ def schedule(
     overrides: Sequence[str] = (),
     season: str | int = "",
     dry_run: bool = False,
-) -> Json:
-    """Have Kubeflow run `season` at the times of a five-field `cron`, which "next" begins to list.
+) -> ScheduleResult:
+    """Have Kubeflow run `season` on a calendar.
 
-    It replaces any schedule of that `name`, which is the study's unless given.
+    Args:
+        study: A study's file or folder, a `Study`, or a dict of its settings.
+        cron: The times, as five fields in UTC.
+        cluster: Kubeflow's address, or a `Cluster`.
+        name: It replaces any schedule of this name. The default is the study's.
+        out: An s3:// folder for the results. The default is in the store.
+        overrides: Changes to the study, such as "training.epochs=3".
+        season: Count only this season.
+        dry_run: Check it and show it, without a cluster.
+
+    Returns:
+        The schedule, with its "next" times.
+
+    Example:
+        study = "s3://surveys/seals/study.yaml"
+        print(wildtally.schedule(study, cron="0 3 * * 1", dry_run=True)["next"])
     """
     from wildtally.kubeflow.upload import Packed
 
@@ -249,7 +268,7 @@ def schedule(
         raise WildtallyError("a schedule needs Kubeflow: give --cluster URL, or try --dry-run")
     where = as_cluster(cluster) if cluster else None
     when, output_uri = Cron.parse(cron), remote_results(out)
-    packed = Packed.check("season", study, overrides, scheduled=True)
+    packed = Packed.check("season", study_file(study), overrides, scheduled=True)
     if not (name or packed.study):
         raise WildtallyError("the study's name cannot be read from here: give one with --name")
     if not re.fullmatch(NAME_PATTERN, name := name or packed.name):
@@ -266,14 +285,40 @@ def schedule(
     return apply(api, Schedule(name, when, parameters), version)
 
 
-def list_schedules(*, cluster: str | Cluster) -> list[Json]:
-    """Those made by `schedule`, and those of any chart, which have an "owner"."""
+@public
+def list_schedules(*, cluster: str | Cluster) -> list[ScheduleResult]:
+    """List a cluster's schedules.
+
+    Args:
+        cluster: Kubeflow's address, or a `Cluster`.
+
+    Returns:
+        Those made by `schedule`, and those of any chart, which have an "owner".
+
+    Example:
+        for one in wildtally.list_schedules(cluster=url):
+            print(one["name"], one["next"])
+    """
     close_abandoned_runs(api := Api(as_cluster(cluster)))
     return [one.described(api) for one in ours(api)]
 
 
-def unschedule(name: str, *, cluster: str | Cluster) -> Json:
-    """Remove a schedule. A run that is under way goes on."""
+@public
+def unschedule(name: str, *, cluster: str | Cluster) -> RemovedSchedules:
+    """Remove a schedule. A run that is under way goes on.
+
+    Args:
+        name: As `list_schedules` shows it.
+        cluster: Kubeflow's address, or a `Cluster`.
+
+    Returns:
+        Its name, under "removed".
+
+    Example:
+        study = "s3://surveys/seals/study.yaml"
+        wildtally.schedule(study, cron="0 3 * * 1", name="weekly", cluster=url)
+        wildtally.unschedule("weekly", cluster=url)
+    """
     close_abandoned_runs(api := Api(as_cluster(cluster)))
     everyones = ours(api)
     named = [one for one in everyones if one.schedule.name == name]

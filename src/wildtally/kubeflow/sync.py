@@ -13,11 +13,13 @@ from pydantic import (
     model_validator,
 )
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
-from wildtally.kubeflow.client import Api, Json
+from wildtally.kubeflow.client import Api
 from wildtally.kubeflow.cluster import Cluster, as_cluster, remote_results, run_parameters
 from wildtally.kubeflow.schedules import NAME_PATTERN, Cron, Schedule, apply, delete, ours
 from wildtally.kubeflow.versions import PIPELINES, register
+from wildtally.results import SyncResult
 from wildtally.storage.files import read_text
 from wildtally.storage.paths import S3Path, as_path
 from wildtally.storage.retry import patient
@@ -83,8 +85,23 @@ class _Wanted(_Section):
         return self
 
 
-def sync(file: str | Path, *, cluster: str | Cluster) -> Json:
-    """Register the pipelines, and leave the file's owner with just the schedules that it lists."""
+@public
+def sync(file: str | Path, *, cluster: str | Cluster) -> SyncResult:
+    """Register the pipelines, and leave a file's owner with just the schedules that it lists.
+
+    Args:
+        file: YAML with the `owner`, the pipelines' `defaults` and the `schedules`.
+        cluster: Kubeflow's address, or a `Cluster`.
+
+    Returns:
+        The version of each pipeline, the schedules, and those that were removed.
+
+    Example:
+        from pathlib import Path
+
+        Path("sync.yaml").write_text("owner: ecology")
+        print(wildtally.sync("sync.yaml", cluster=url)["pipelines"])
+    """
     wanted = _read(Path(file))
     schedules = [entry.schedule(wanted.owner) for entry in wanted.schedules]
     with patient():

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from wildtally.api import train
+from wildtally.arguments import public
 from wildtally.counting.count import count
 from wildtally.errors import WildtallyError
 from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
 from wildtally.onboarding.synthetic.seals import FLOWN_SEALS, make_seal_flight, make_seal_survey
 from wildtally.progress import Event, emit
+from wildtally.results import DemoResult
 from wildtally.storage.files import whole
 from wildtally.storage.workspace import DEMO
 
@@ -29,14 +31,27 @@ _SURVEYS = {
 }
 
 
-def demo(folder: str | Path = DEMO, *, only: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
-    """Run the main job on seals (regression) and albatrosses (detection), or `only` on some."""
+@public
+def demo(folder: str | Path = DEMO, *, only: Sequence[str] = ()) -> dict[str, DemoResult]:
+    """Train, promote and count on two small synthetic surveys.
+
+    Args:
+        folder: For the surveys and their results.
+        only: "seals" (regression), "albatrosses" (detection) or both, which is the default.
+
+    Returns:
+        For each survey, its count's summary and its training's "metrics".
+
+    Example:
+        results = wildtally.demo(only=["seals"])
+        print(results["seals"]["total"])
+    """
     if set(only) - set(_SURVEYS):
         raise WildtallyError(f"the demo's surveys are {' and '.join(_SURVEYS)}")
     return {name: _show(name, Path(folder, name)) for name in only or _SURVEYS}
 
 
-def _show(name: str, folder: Path) -> dict[str, Any]:
+def _show(name: str, folder: Path) -> DemoResult:
     survey, study = _SURVEYS[name], folder / "study.yaml"
     emit(Event("step", f"A synthetic survey of {name}, in {folder}"))
     if not folder.exists():
@@ -47,7 +62,8 @@ def _show(name: str, folder: Path) -> dict[str, Any]:
     metrics = train(study, out=folder / "run", overrides=[f"training.epochs={survey.epochs}"])
     emit(Event("step", "Count a new survey"))
     counted = count(metrics["model_uri"], folder / survey.new_images, out=folder / "counts")
-    shown = {"study": str(study), "metrics": metrics, "counts": str(folder / "counts"), **counted}
+    paths = {"study": str(study), "counts": str(folder / "counts")}
+    shown = cast(DemoResult, {**paths, "metrics": metrics, **counted})
     if survey.fly:
         emit(Event("step", "Count a flight of overlapping photos"))
         if not (folder / "flight").exists():

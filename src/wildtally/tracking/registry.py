@@ -5,17 +5,20 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import CARD, Bundle
+from wildtally.results import Record
 from wildtally.tracking.client import connect, is_missing, retry_mlflow
 from wildtally.tracking.lease import champion_lease
 
@@ -26,7 +29,7 @@ DIGEST_TAG, FIT_TAG, _REASON, _ROLLED_BACK, _REPLACED = (
 
 
 @dataclass(frozen=True)
-class Version:
+class Version(Record):
     name: str
     version: int
     champion: bool
@@ -40,13 +43,28 @@ class Version:
     def uri(self) -> str:
         return model_uri(self.name, self.version)
 
+    def as_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "uri": self.uri}
+
 
 def model_uri(name: str, version: int) -> str:
     return f"models:/{name}/{version}"
 
 
+@public
 def list_models(name: str | None = None) -> list[Version]:
-    """The versions of one registered model, or of all, newest first."""
+    """List the registered models.
+
+    Args:
+        name: Only the versions of this one.
+
+    Returns:
+        The versions of each, newest first.
+
+    Example:
+        for version in wildtally.list_models("elephant-seals"):
+            print(version["uri"], version["champion"], version["reason"])
+    """
     with connect() as client:
         found = [v for v in every_version(client) if name in (None, v.name)]
         if name and not found:
@@ -56,15 +74,39 @@ def list_models(name: str | None = None) -> list[Version]:
     return sorted(versions, key=lambda version: (version.name, -version.version))
 
 
+@public
 def promote(name: str, version: int) -> Version:
-    """Make a version the champion, whatever the gate said of it."""
+    """Make a version the champion, whatever the gate said of it.
+
+    Args:
+        name: The registered model, which is named after its study.
+        version: Its number.
+
+    Returns:
+        That version.
+
+    Example:
+        assert wildtally.promote("elephant-seals", 2)["champion"]
+    """
     list_models(name)  # An unknown name is answered here, since the lease is on the model.
     with champion_lease(name) as confirm:
         return set_champion(name, version, reason="Promoted by hand.", confirm=confirm)
 
 
+@public
 def rollback(name: str) -> Version:
-    """Give the alias back to the version that held it before. Returns that version."""
+    """Go back to the champion before this one.
+
+    Args:
+        name: The registered model, which is named after its study.
+
+    Returns:
+        The version that is the champion again.
+
+    Example:
+        wildtally.promote("elephant-seals", 2)
+        assert wildtally.rollback("elephant-seals")["version"] == 1
+    """
     list_models(name)
     with champion_lease(name) as confirm, connect() as client:
         if not (current := _champion(client, name)):
