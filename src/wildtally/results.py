@@ -279,6 +279,16 @@ class DriftSummary(TypedDict):
     count: float
 
 
+class ScaleFinding(TypedDict):
+    """What a survey's pictures say of its scale. `image` is its first."""
+
+    image: str
+    images: int
+    animal_scale: float
+    animals: int
+    rescaled: bool
+
+
 class OverlapSummary(TypedDict):
     linked: int
     placed_by_tags: int
@@ -293,6 +303,7 @@ class CountSummary(Totals):
     warnings: list[ImageNote]
     doubts: list[ImageNote]
     overlap: OverlapSummary
+    scales: list[ScaleFinding]
     passed_over: list[PassedOver]
     drift: DriftSummary
     model_uri: str

@@ -32,17 +32,22 @@ class MarkerRuntime:
             # Like a network, it is surest of markers of the size that it knows.
             blobs = -ndimage.gaussian_laplace(red, 2.4, axes=(1, 2)) * 2.4**2
             return [(20 * (blobs - 0.42))[..., None].astype(np.float32), embeddings]
-        red = np.pad(red, [(0, 0), (0, -height % 4), (0, -width % 4)])
-        heat = red.reshape(count, -1, 4, red.shape[2] // 4, 4).sum((2, 4)) / MARKER_PX**2
+        red = np.pad(red, [(0, 0), (0, -height % 16), (0, -width % 16)])
+        heat = red.reshape(count, -1, 16, red.shape[2] // 16, 16).sum((2, 4)) / MARKER_PX**2
         return [heat.sum((1, 2))[:, None], heat, embeddings]
 
 
-def write_model(folder, task, *, resolution_m=None, image_size=(240, 180)):
+def write_model(folder, task, *, resolution_m=None, scale_response=None, image_size=(240, 180)):
     shared = {
         "encoder": "none",
         "classes": ("object",),
         "imagery": Imagery(
-            bands=RGB, declared_bands=None, dtype="uint8", resolution_m=resolution_m, coarsest_m=1
+            bands=RGB,
+            declared_bands=None,
+            dtype="uint8",
+            resolution_m=resolution_m,
+            coarsest_m=1,
+            scale_response=scale_response,
         ),
         "scaling": Scaling((120,) * 3, (1,) * 3),
         "data_digest": "",

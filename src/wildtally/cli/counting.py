@@ -41,6 +41,10 @@ def count(
     resolution: Annotated[
         str | None, typer.Option(metavar="SIZE", help='Of a pixel on the ground, such as "2 cm".')
     ] = None,
+    animal_scale: Annotated[
+        float | None,
+        typer.Option(metavar="FACTOR", help="0.5 if animals appear half as large as in training."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Count the animals in imagery, each once. Exits 1 if the total is incomplete."""
@@ -54,6 +58,7 @@ def count(
         value_scale=value_scale,
         overlap=overlap,
         resolution=resolution,
+        animal_scale=animal_scale,
     )
     if as_json:
         say_json(summary)
@@ -77,6 +82,7 @@ def count(
 
 def _say_totals(summary: Mapping[str, Any]) -> None:
     from wildtally.counting.duplicates import copies_text
+    from wildtally.counting.scales import scale_text
     from wildtally.labels.marks import places_in
     from wildtally.reports.page import counted
     from wildtally.reports.passed_over import passed_over_text
@@ -94,6 +100,7 @@ def _say_totals(summary: Mapping[str, Any]) -> None:
         say(f"Placed by their tags alone: {counted(tagged, 'photo')}, with {resting}")
     if gaps := overlap["gaps"]:
         say(f"Between the photos: {counted(gaps, 'gap')}, as report.html shows")
+    say(*[scale_text(one) for one in summary["scales"] if one["rescaled"]][:_MOST_LISTED])
     if copies := summary["copies"]:
         say(f"Left out of the total: {copies_text(copies)}, as `copy_of` in counts.csv shows")
     if passed_over := summary["passed_over"]:

@@ -20,6 +20,7 @@ from wildtally.counting.flights import (
     Mosaic,
     held,
     share_flight,
+    with_doubts,
     with_flights,
     worth_holding,
     write_shared,
@@ -139,6 +140,7 @@ def count(
     value_scale: float | None = None,
     overlap: OverlapRule = "find",
     resolution: str | None = None,
+    animal_scale: float | None = None,
 ) -> CountSummary:
     """Count images into a folder of results.
 
@@ -153,6 +155,7 @@ def count(
         overlap: "find" looks for photos that show the same ground, and counts each animal once.
             "none" takes them to be apart.
         resolution: The ground size of a pixel, such as "2 cm", where the files do not say.
+        animal_scale: How many times as large as in training the animals appear, such as 0.5.
 
     Returns:
         Its summary.json. An image that cannot be read fails alone, so look at "complete".
@@ -163,7 +166,11 @@ def count(
     """
     images, passed_over = gather_images(inputs)
     images = with_stated(
-        images, band_order=band_order, value_scale=value_scale, resolution=resolution
+        images,
+        band_order=band_order,
+        value_scale=value_scale,
+        resolution=resolution,
+        animal_scale=animal_scale,
     )
     with open_model(model) as (bundle, uri):
         return count_images(
@@ -198,6 +205,7 @@ def count_images(
         summary = {
             **summarise(counts, card.classes),
             "passed_over": [*passed_over, *twins],
+            "scales": plan.scales.findings,
             "model_uri": model_uri,
             "model_digest": bundle.digest(),
             "task": card.task,
@@ -259,6 +267,7 @@ def _count_into(
     drifted = [one for row in regions if row not in copies.index for one in regions[row]]
     counts = _with_overlaps(counts, plan.overlaps, draft)
     counts = with_flights(counts, plan.flights, mosaics, card.classes, draft)
+    counts = with_doubts(counts, plan.scales.doubts)
     return with_copies(counts, copies).drop(spare), drifted, mosaics, twins
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from wildtally.counting.duplicates import find_copies
 from wildtally.counting.overlaps import Overlap, find_overlaps
+from wildtally.counting.scales import Scales, find_scales
 from wildtally.datasets.catalog import as_cells, files_of_row
 from wildtally.flights.survey import Flight, find_flights, photo_resolutions
 from wildtally.inference.counter import Counter, Target
@@ -18,11 +19,12 @@ from wildtally.study.settings import OverlapRule
 @dataclass(frozen=True)
 class CountPlan:
     images: pd.DataFrame
-    """With the resolution of each photo that has one."""
+    """With the resolution and the scale of each photo, where they have been found."""
     copies: pd.Series
     overlaps: dict[int, Overlap]
     """Of scenes."""
     flights: list[Flight]
+    scales: Scales
 
     @classmethod
     def of(cls, images: pd.DataFrame, counter: Counter, overlap: OverlapRule) -> Self:
@@ -32,7 +34,12 @@ class CountPlan:
         flights = find_flights(usable, PLACE_COLUMNS) if overlap == "find" else None
         pixels_m = photo_resolutions(images, flights)
         pixels_m = pixels_m.fillna(copies.map(pixels_m.groupby(images["image"]).first()))
-        return cls(images.assign(resolution_m=as_cells(pixels_m)), copies, overlaps, flights or [])
+        trusted = set(images.index[images["resolution_m"] != ""])
+        trusted.update(row for flight in flights or [] for row in flight.measured_rows())
+        images = images.assign(resolution_m=as_cells(pixels_m))
+        scales = find_scales(images, counter, trusted=trusted)
+        images = images.assign(animal_scale=scales.animal_scale)
+        return cls(images, copies, overlaps, flights or [], scales)
 
     def target(self, row: Any, map_path: Path | None = None) -> Target:
         """For one of `images.itertuples()`."""

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from wildtally.counting.duplicates import copies_text
 from wildtally.counting.folder import COUNTS, DRIFT, SUMMARY
+from wildtally.counting.scales import scale_text
 from wildtally.counting.writers import Drifted
 from wildtally.imagery.geo import Window
 from wildtally.imagery.preview import to_rgb
@@ -70,6 +71,9 @@ def count_report(
                 "Failures": _notes("Images that could not be counted", summary["failures"]),
                 "In doubt": _notes("Images that leave the total incomplete", summary["doubts"]),
                 "Overlapping photos": list(flights),
+                "Scale": [
+                    Text(text=f"{scale_text(one)}.") for one in summary["scales"][:_MOST_LISTED]
+                ],
                 "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
                 "Passed over": passed_over_blocks(summary["passed_over"], SUMMARY),
                 "Drift": _drift(summary, drifted, imagery),

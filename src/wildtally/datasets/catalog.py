@@ -30,10 +30,12 @@ from wildtally.study.base import parse_resolution_m
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS)
 PATH_COLUMNS = ("image", "pan", "mask", "labelled_area")
 _TEXT_COLUMNS = (*PLACE_COLUMNS, "group")
-_ONLY_FOR_COUNTING = ("band_order", "value_scale")
+_ONLY_FOR_COUNTING = ("band_order", "value_scale", "animal_scale")
 STATED_COLUMNS = (*_ONLY_FOR_COUNTING, "resolution_m")
 """How to read a file, where it does not say."""
 COLUMNS = (*PATH_COLUMNS, *_TEXT_COLUMNS, *STATED_COLUMNS, "count", "verified", "split")
+
+_MOST_RESCALED = 20
 
 SPLIT_NAMES = {
     **dict.fromkeys(BLANKS, ""),
@@ -104,11 +106,19 @@ def _tidied(table: Table) -> pd.DataFrame:
     listed["band_order"] = listed["band_order"].mask(
         listed["band_order"].str.lower().isin(BLANKS), ""
     )
-    for column, kind in [("value_scale", "a factor"), ("resolution_m", "metres")]:
+    for column, kind in [
+        ("value_scale", "a factor"),
+        ("animal_scale", "a factor"),
+        ("resolution_m", "metres"),
+    ]:
         if (listed[column] != "").any():
             numbers = Table(table.path, listed).numbers(column)
             refuse(column, numbers <= 0, f"should be {kind} above 0")
             listed[column] = as_cells(numbers)
+            if column == "animal_scale":
+                refuse(
+                    column, numbers < 1 / _MOST_RESCALED, f"should be above {1 / _MOST_RESCALED}"
+                )
     return listed
 
 
@@ -122,12 +132,20 @@ def with_stated(
     band_order: str | Sequence[str] | None = None,
     value_scale: float | None = None,
     resolution: str | None = None,
+    animal_scale: float | None = None,
 ) -> pd.DataFrame:
     """The image table with these in each row that does not state its own."""
     names = band_order if isinstance(band_order, str) else ",".join(band_order or ())
     scale = "" if value_scale is None else repr(_factor(value_scale))
     metres = "" if resolution is None else repr(parse_resolution_m(resolution))
     stated = {"band_order": names, "value_scale": scale, "resolution_m": metres}
+    if animal_scale is not None:
+        if not 1 / _MOST_RESCALED <= animal_scale <= _MOST_RESCALED:
+            raise WildtallyError(
+                f"the animal scale is a factor, such as 0.5 for animals that appear half as large "
+                f"as in training: not {animal_scale:g}"
+            )
+        stated["animal_scale"] = repr(float(animal_scale))
     return images.replace({column: {"": text} for column, text in stated.items()})
 
 
@@ -141,6 +159,7 @@ def files_of_row(row: Any) -> ImageFiles:
         band_order=tuple(filter(None, map(str.strip, names))),
         value_scale=_factor(row.value_scale) if row.value_scale else None,
         resolution_m=float(row.resolution_m) if row.resolution_m else None,
+        animal_scale=float(row.animal_scale) if row.animal_scale else None,
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wildtally.flights.linking import link_photos, name_order
 from wildtally.flights.metadata import read_tags
-from wildtally.flights.placing import Layout, place_photos
+from wildtally.flights.placing import THE_MAP, Layout, place_photos
 from wildtally.imagery.files import is_known_to_be_plain
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.threads import map_ahead
@@ -19,6 +19,12 @@ class Flight:
     rows: list[int]
     """The table's row for each of the layout's shots."""
     layout: Layout
+
+    def measured_rows(self) -> list[int]:
+        """Those of a flight whose size on the ground is known by links and GPS."""
+        on_map = set(self.layout.planes().get(THE_MAP, ()))
+        is_measured = any(link.first in on_map for link in self.layout.links)
+        return [self.rows[photo] for photo in on_map] if is_measured else []
 
 
 def find_flights(images: pd.DataFrame, by: Sequence[str]) -> list[Flight]:

@@ -62,8 +62,8 @@ def open_image(
     taken_for = dict(zip(order, names or present, strict=True))
     assumed = [taken_for.get(position, present[position]) for position in range(len(found))]
     image = Rebanded(image, order, names or present, assumed * _is_unnamed(found, files))
-    if files.resolution_m and not image.facts.pixel_m:
-        image.facts = replace(image.facts, resolution_m=files.resolution_m)
+    stated_m = None if image.facts.pixel_m else files.resolution_m
+    image.facts = replace(image.facts, resolution_m=stated_m, animal_scale=files.animal_scale)
     return image if files.value_scale in (None, 1) else Multiplied(image, files.value_scale or 1)
 
 

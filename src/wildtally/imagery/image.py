@@ -151,6 +151,8 @@ class ImageFiles:
     band_order: tuple[str, ...] = ()
     value_scale: float | None = None
     resolution_m: float | None = None
+    animal_scale: float | None = None
+    """How many times as large as in a model's training the animals appear. It comes first."""
 
     @property
     def paths(self) -> list[str]:
@@ -172,6 +174,7 @@ class ImageFacts:
     """What the file's bands were taken to be, in its order, if nobody named them."""
     resolution_m: float | None = None
     """Of a photo, which does not say so itself."""
+    animal_scale: float | None = None
 
     @property
     def pixel_m(self) -> Scales | None:
@@ -201,6 +204,7 @@ class ImageFacts:
             georeference=place,
             rough_place=rough,
             resolution_m=self.resolution_m and self.resolution_m * coarser,
+            animal_scale=self.animal_scale and self.animal_scale / coarser,
         )
 
 

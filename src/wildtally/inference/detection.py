@@ -9,9 +9,9 @@ import numpy as np
 
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import ImageFacts, Scales
+from wildtally.imagery.image import ImageFacts, Pixels, Scales
 from wildtally.inference.counter import Counter, Failure, Tally, Target
-from wildtally.inference.peaks import Map
+from wildtally.inference.peaks import Map, find_peaks
 from wildtally.inference.radiometry import Appraisal
 from wildtally.inference.runtimes import Runtime
 from wildtally.inference.scanner import MapListener, Scanner, Tiling
@@ -96,6 +96,7 @@ class DetectionCounter(Counter):
     ) -> None:
         """With `min_score`, detections below the threshold are returned too, but not counted."""
         self._card, self.suitability = card, suitability or Suitability(card)
+        self._runtime = runtime
         # One image or window is read while the network has the others.
         self._threads = runtime.lanes + 1
         windows_px = _FP32_WINDOW_PX if runtime.precision == "fp32" else _REDUCED_WINDOW_PX
@@ -118,12 +119,20 @@ class DetectionCounter(Counter):
     def _count(self, targets: Iterable[Target]) -> Iterator[Tally | Failure]:
         return map_ahead(self._count_one, targets, threads=self._threads)
 
+    def margins(self, pixels: Pixels) -> Map:
+        """How far each animal's score is from the threshold (0) to certainty (1), for pixels at
+        the network's own scale."""
+        card = self._card
+        logits = self._runtime(card.scaling.apply(pixels)[None])[0][0]
+        scores = find_peaks(logits, radius=card.peak_radius, min_score=card.threshold).scores
+        return (scores - card.threshold) / (1 - card.threshold)
+
     def _count_one(self, target: Target) -> Tally | Failure:
         card = self._card
         try:
             with self._opened(target) as image:
                 facts = image.facts
-                across, down = card.imagery.rescaling(facts.pixel_m)
+                across, down = card.zoom(facts)
                 scale = card.scale * across, card.scale * down
                 sharp = card.imagery.wants_sharp(facts, facts.scaled_size(scale))
                 writer = target.map_path and probability_writer(

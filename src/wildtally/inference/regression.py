@@ -3,27 +3,37 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise, product
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Image, ImageFacts, Pixels
-from wildtally.imagery.sketch import Sketch, sketch_part
+from wildtally.imagery.image import Image, ImageFacts, Pixels, Scales
+from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.light import Levels
 from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
 from wildtally.inference.runtimes import Array, Runtime
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import RegressionCard
-from wildtally.storage.threads import map_ahead
+from wildtally.storage.threads import map_ahead, stop_if_abandoned
 
 # How far outside the training images' range of sizes an image may be, and still be squeezed.
 _GROUND_TOLERANCE = 1.1
 _PHOTO_TOLERANCE = 2.0
+_ASSUMED = (
+    "unlike the {}×{} px that the model was trained on: it was counted in pieces, as if its pixels "
+    "were of the same size on the ground. If not, give --animal-scale"
+)
+_MOST_MARGIN_PX = 64
+# In cells: how far from an animal its heat may lie.
+_HEAT_REACH = 2
+# Along a side of the heat map, so that memory does not grow with the scene.
+_MOST_CELLS = 512
 
 
 def read_within(view: Image, window: Window, area: Any, native: ImageFacts) -> Pixels:
@@ -35,6 +45,56 @@ def read_within(view: Image, window: Window, area: Any, native: ImageFacts) -> P
 
     scale = (view.facts.width / native.width, view.facts.height / native.height)
     return Pixels.masked(pixels.values, pixels.valid_mask & area_mask(area, window, scale=scale))
+
+
+def pieces(
+    size: tuple[int, int], input_size: tuple[int, int], cell_px: int
+) -> Iterator[tuple[Window, Window]]:
+    """Windows as large as the training images, each with its core. The cores tile the image.
+
+    >>> [(seen.col, core.col, core.width) for seen, core in pieces((600, 256), (256, 256), 16)]
+    [(0, 0, 224), (192, 224, 192), (352, 416, 184)]
+    """
+
+    def spans(length: int, side: int) -> list[tuple[int, int, int, int]]:
+        padded = math.ceil(length / cell_px) * cell_px
+        side = side // cell_px * cell_px
+        if is_one or padded <= side:
+            return [(0, max(padded, 2 * cell_px), 0, length)]
+        margin = min(max(side // 8 // cell_px, 1) * cell_px, _MOST_MARGIN_PX) * (side > 2 * cell_px)
+        cuts = [0, *range(side - margin, padded - margin, side - 2 * margin), length]
+        return [(min(max(a - margin, 0), padded - side), side, a, b - a) for a, b in pairwise(cuts)]
+
+    is_one = math.prod(size) <= _GROUND_TOLERANCE**2 * math.prod(input_size)
+    for down, across in product(spans(size[1], input_size[1]), spans(size[0], input_size[0])):
+        corners = zip(across, down, strict=True)
+        start, side, core_start, core_side = corners
+        yield Window(*start, *side), Window(*core_start, *core_side)
+
+
+def _cells_of(core: Window, piece: Window, cell_px: int) -> tuple[slice, ...]:
+    spans = core.within(piece)
+    return tuple(slice(span.start // cell_px, math.ceil(span.stop / cell_px)) for span in spans)
+
+
+def _near_detail(values: NDArray[Any], cell_px: int) -> NDArray[np.bool_]:
+    """Which cells are near any that is not of one flat colour.
+
+    A network that has seen no empty tile finds a little of an animal everywhere, which adds up
+    over the fill of a mosaic.
+    """
+    rows, columns = (side // cell_px for side in values.shape[:2])
+    cells = values.reshape(rows, cell_px, columns, cell_px, -1)
+    has_detail = (cells != cells[:, :1, :, :1]).any(axis=(1, 3, 4))
+    around = sliding_window_view(np.pad(has_detail, _HEAT_REACH), (2 * _HEAT_REACH + 1,) * 2)
+    return np.asarray(around.any(axis=(2, 3)))
+
+
+def _is_like_training(card: RegressionCard, facts: ImageFacts, zoom: Scales) -> bool:
+    """Whether, at this zoom, squeezing it to the network's input keeps its size and its shape."""
+    return card.has_usual_shape(facts, zoom) and card.is_of_usual_size(
+        facts, zoom, _GROUND_TOLERANCE
+    )
 
 
 @dataclass(frozen=True)
@@ -82,9 +142,8 @@ class RegressionCounter(Counter):
             with self._opened(target) as image:
                 facts = image.facts
                 area = target.where_to_count(facts)
-                on_ground = facts.pixel_m and card.imagery.resolution_m
-                if on_ground and not self._is_usual_ground(facts):
-                    return self._count_in_pieces(target, image, area)
+                if not _is_like_training(card, facts, zoom := card.zoom(facts)):
+                    return self._count_in_pieces(target, image, area, zoom)
                 view = card.imagery.resized(image, card.input_size)
                 pixels = read_within(view, view.facts.extent, area, facts)
         except ImageError as error:
@@ -96,7 +155,8 @@ class RegressionCounter(Counter):
 
     def _tally(self, item: _Squeezed, counts: Array, heat: Array, embeddings: Array) -> Tally:
         facts, warning = item.facts, ""
-        if not self._is_of_usual_size(facts, _PHOTO_TOLERANCE):
+        is_scaled = self._card.imagery.stated_zoom(facts)
+        if not (is_scaled or self._card.is_of_usual_size(facts, (1, 1), _PHOTO_TOLERANCE)):
             width, height = self._card.image_size
             warning = f"far from the {width}×{height} px that the model was trained on"
         surveyed_px = item.valid_share * facts.width * facts.height
@@ -114,61 +174,54 @@ class RegressionCounter(Counter):
             levels=item.levels,
         )
 
-    def _count_in_pieces(self, target: Target, image: Image, area: Any) -> Tally:
-        """Squeezing a scene of another extent would show its animals at the wrong size."""
+    def _count_in_pieces(self, target: Target, image: Image, area: Any, zoom: Scales) -> Tally:
+        """Pieces overlap, and each answers for its core. So an animal on a seam is seen whole."""
         card, facts = self._card, image.facts
-        factors = np.multiply(card.imagery.rescaling(facts.pixel_m), card.input_size)
-        across, down = (factors / card.image_size).tolist()
+        across, down = (np.multiply(zoom, card.input_size) / card.image_size).tolist()
         size = facts.scaled_size((across, down))
         view = card.imagery.resized(image, size)
-        columns, rows = (math.ceil(a / b) for a, b in zip(size, card.input_size, strict=True))
-        counts, heat = np.zeros(len(card.classes)), np.zeros((rows, columns), np.float32)
         scales = size[0] / facts.width, size[1] / facts.height
-        valid_px, regions, region_counts, sketches = 0, [], {}, []
-        levels = Levels()
-        for row, column in np.ndindex(rows, columns):
-            width, height = card.input_size
-            piece = Window(column * width, row * height, width, height)
+        cell_px = card.cell_px * math.ceil(max(size) / card.cell_px / _MOST_CELLS)
+        counts = np.zeros(len(card.classes))
+        heat = np.zeros([math.ceil(side / cell_px) for side in size[::-1]], np.float32)
+        valid_px, regions, region_counts, sketches, levels = 0, [], {}, [BLANK], Levels()
+        is_known = card.imagery.stated_zoom(facts) or card.learnt_whole_frames
+        wanted = target.region or facts.extent
+        for piece, core in pieces(size, card.input_size, card.cell_px):
+            native = unscaled(core, scales).intersection(facts.extent)
+            if native.intersection(wanted).is_empty:
+                continue
+            stop_if_abandoned()
             pixels = read_within(view, piece, area, facts)
-            sketches.append(sketch_part(pixels.values, piece, view.facts))
-            if in_piece := int(pixels.valid_mask.sum()):
-                inputs = card.scaling.apply(pixels)
-                outputs = self._runtime(inputs[None])
-                found, native = (
-                    self._corrected(outputs[0][0]),
-                    unscaled(piece, scales).intersection(facts.extent),
-                )
-                regions += whole_region(native, inputs, outputs[-1][0], self._appraise)
-                region_counts[native] = float(found.sum())
-                counts += found
-                heat[row, column] = found.sum()
-                valid_px += in_piece
-                levels += Levels.of(pixels.values, pixels.valid_mask)
-        surveyed_px = valid_px * facts.width * facts.height / math.prod(size)
+            own = pixels.part(core, piece)
+            sketches.append(sketch_part(own.values, core, view.facts))
+            if not (in_core := int(own.valid_mask.sum())):
+                continue
+            inputs = card.scaling.apply(pixels)
+            found, spread, embeddings = (output[0] for output in self._runtime(inputs[None]))
+            spread = spread if spread.any() else np.ones_like(spread)
+            shares = spread / spread.sum() * _near_detail(pixels.values, card.cell_px)
+            shares, found = shares[_cells_of(core, piece, card.cell_px)], self._corrected(found)
+            rows, cols = np.indices(shares.shape) * card.cell_px
+            cells = (core.row + rows) // cell_px, (core.col + cols) // cell_px
+            np.add.at(heat, cells, shares * found.sum())
+            counts += found * shares.sum()
+            regions += whole_region(native, inputs, embeddings, self._appraise)
+            region_counts[native] = float(found.sum() * shares.sum())
+            valid_px += in_core
+            levels += Levels.of(own.values, own.valid_mask)
         return Tally(
             target,
             facts,
             counts,
-            surveyed_px,
+            valid_px * facts.width * facts.height / math.prod(size),
             heat=heat,
             regions=regions,
+            warning="" if is_known else _ASSUMED.format(*card.image_size),
             region_counts=region_counts,
             sketch=np.sum(sketches, axis=0),
             levels=levels,
         )
-
-    def _is_usual_ground(self, facts: ImageFacts) -> bool:
-        """Oblong pixels can make ground of the usual area another shape."""
-        across, down = self._card.imagery.rescaling(facts.pixel_m)
-        width, height = self._card.image_size
-        stretch = across * facts.width / (down * facts.height) / (width / height)
-        keeps_shape = across == down or max(stretch, 1 / stretch) <= _GROUND_TOLERANCE
-        return keeps_shape and self._is_of_usual_size(facts, _GROUND_TOLERANCE)
-
-    def _is_of_usual_size(self, facts: ImageFacts, tolerance: float) -> bool:
-        least, greatest = self._card.side_range_px
-        side = math.sqrt(math.prod(facts.scaled_size(self._card.imagery.rescaling(facts.pixel_m))))
-        return least / tolerance <= side <= greatest * tolerance
 
     def _corrected(self, counts: Array) -> NDArray[np.float64]:
         return counts.clip(0).astype(np.float64) * self._card.count_factor

@@ -19,7 +19,7 @@ from wildtally.inference.drift import GROUND, DriftProfile
 from wildtally.inference.light import Floats, Levels, TrainingLight
 from wildtally.inference.peaks import Detections
 from wildtally.inference.radiometry import CONTRAST, FINE_DETAIL, FIRST_BAND, Region
-from wildtally.models.bundle import Card, DetectionCard
+from wildtally.models.bundle import Card
 
 # Enlarged by this much, pixels still show nine in ten of the smallest animals.
 _MOST_ENLARGED = 1.4
@@ -101,7 +101,7 @@ class Suitability:
     def why_out_of_scale(self, files: ImageFiles, facts: ImageFacts) -> str:
         """Blank if the image's pixels can be brought to the model's size."""
         imagery = self.card.imagery
-        if not (facts.pixel_m and imagery.resolution_m):
+        if facts.animal_scale or not (facts.pixel_m and imagery.resolution_m):
             return ""
         rescaling = imagery.rescaling(facts.pixel_m)
         sizes = " × ".join(dict.fromkeys(f"{side_m:.3g}" for side_m in facts.pixel_m))
@@ -212,11 +212,7 @@ class Suitability:
 
 def working_resolution_m(card: Card) -> float:
     """A model that shrinks its imagery has that much detail to spare."""
-    if isinstance(card, DetectionCard):
-        scale = card.scale
-    else:
-        scale = math.sqrt(math.prod(card.input_size) / math.prod(card.image_size))
-    return (card.imagery.resolution_m or 0) / min(scale, 1)
+    return (card.imagery.resolution_m or 0) / min(card.working_scale, 1)
 
 
 def _reorderings(positions: Sequence[int]) -> Iterator[Sequence[int]]:

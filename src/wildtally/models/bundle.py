@@ -23,9 +23,20 @@ FORMAT = 2
 _SAME_RESOLUTION = 0.05
 # Shrunk by more than this, an image looks alike whichever filter did it.
 _SLIGHT_SHRINK = 0.8
+_SAME_SHAPE = 1.1
+_TILE_ASPECT, _SMALLEST_FRAME_PX, _LARGEST_TILE_PX = 1.2, 500_000, 2048**2
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
+
+
+class ScaleResponse(BaseModel):
+    """How a network answers its validation imagery at several zooms."""
+
+    model_config = ConfigDict(frozen=True)
+
+    peak: float = Field(description="The zoom at which its answer is strongest.")
+    sureness: float = Field(description="Of the animals there, on average.")
 
 
 class Imagery(BaseModel):
@@ -39,6 +50,8 @@ class Imagery(BaseModel):
     resolution_m: float | None = Field(description="The median, where it is georeferenced.")
     coarsest_m: float | None = Field(None, description="The coarsest that it is known to count.")
     square_pixels: bool = Field(False, description="Whether oblong pixels were made square for it.")
+    aspect_range: tuple[float, float] | None = Field(None, description="Of width over height.")
+    scale_response: ScaleResponse | None = Field(None, description="If it can tell their scale.")
 
     def open(self, files: ImageFiles) -> Image:
         """Open an image with this imagery's bands, or say why the model cannot read it."""
@@ -64,12 +77,18 @@ class Imagery(BaseModel):
         across, down = (1.0 if abs(f - 1) < _SAME_RESOLUTION else f for f in (across, down))
         return across, down
 
+    def stated_zoom(self, facts: ImageFacts) -> Scales | None:
+        """The factors that bring an image's animals to their size in training, if known."""
+        if facts.animal_scale:
+            return 1 / facts.animal_scale, 1 / facts.animal_scale
+        return self.rescaling(facts.pixel_m) if facts.pixel_m and self.resolution_m else None
+
     def wants_sharp(self, facts: ImageFacts, size: tuple[int, int]) -> bool:
         """Whether an image needs the sharp filter to reach `size` as crisp as the training imagery.
 
         The bilinear one is right only where it blurred that imagery as much.
         """
-        if (rescaling := self.rescaling(facts.pixel_m)) == (1, 1):
+        if (rescaling := self.stated_zoom(facts) or (1, 1)) == (1, 1):
             return False
         factor = math.sqrt(math.prod(size) / (facts.width * facts.height))
         in_training = factor / math.sqrt(math.prod(rescaling))
@@ -126,6 +145,10 @@ class _Card(BaseModel):
     data_digest: str
     precision_checks: tuple[PrecisionCheck, ...] = ()
 
+    def zoom(self, facts: ImageFacts) -> Scales:
+        """As the image states it, or else as this model assumes."""
+        return self.imagery.stated_zoom(facts) or (1.0, 1.0)
+
     def model_settings(self) -> dict[str, object]:
         """The `model` section of a study that builds this network again, to go on training it."""
         return {"network": self.network, "encoder": self.encoder, "input_size": None, "scale": None}
@@ -143,6 +166,47 @@ class RegressionCard(_Card):
     def model_settings(self) -> dict[str, object]:
         return super().model_settings() | {"input_size": self.input_size}
 
+    @property
+    def working_scale(self) -> float:
+        return math.sqrt(math.prod(self.input_size) / math.prod(self.image_size))
+
+    @property
+    def cell_px(self) -> int:
+        """Of its heat map, in the network's input."""
+        return 16 if self.network == "summed_map" else 32
+
+    @property
+    def learnt_whole_frames(self) -> bool:
+        """A camera's frames, at whatever distance, as against tiles that were cut from them."""
+        width, height = self.image_size
+        is_oblong = max(width, height) > _TILE_ASPECT * min(width, height)
+        least_px = _SMALLEST_FRAME_PX if is_oblong else _LARGEST_TILE_PX
+        return self.network == "pooled" or width * height > least_px
+
+    def zoom(self, facts: ImageFacts) -> Scales:
+        """With nothing stated, a frame is taken to show as much ground as the training frames,
+        and so is a tile of about their size and shape. Anything else has their pixels."""
+        if stated := self.imagery.stated_zoom(facts):
+            return stated
+        is_a_tile = self.has_usual_shape(facts, (1, 1)) and self.is_of_usual_size(facts, (1, 1), 2)
+        if not (is_a_tile or self.learnt_whole_frames):
+            return 1.0, 1.0
+        factor = math.sqrt(math.prod(self.image_size) / (facts.width * facts.height))
+        return factor, factor
+
+    def has_usual_shape(self, facts: ImageFacts, zoom: Scales) -> bool:
+        """An earlier model that learnt from several sizes may have learnt from any shape."""
+        usual, (least, greatest) = self.image_size[0] / self.image_size[1], self.side_range_px
+        unrecorded = (usual, usual) if greatest <= _SAME_SHAPE * least else (0, math.inf)
+        narrowest, widest = self.imagery.aspect_range or unrecorded
+        aspect = zoom[0] * facts.width / (zoom[1] * facts.height)
+        return narrowest / _SAME_SHAPE <= aspect <= widest * _SAME_SHAPE
+
+    def is_of_usual_size(self, facts: ImageFacts, zoom: Scales, tolerance: float) -> bool:
+        least, greatest = self.side_range_px
+        side = math.sqrt(math.prod(facts.scaled_size(zoom)))
+        return least / tolerance <= side <= greatest * tolerance
+
 
 class DetectionCard(_Card):
     task: Literal["detection"] = "detection"
@@ -156,6 +220,10 @@ class DetectionCard(_Card):
 
     def model_settings(self) -> dict[str, object]:
         return super().model_settings() | {"scale": self.scale}
+
+    @property
+    def working_scale(self) -> float:
+        return self.scale
 
 
 Card = Annotated[RegressionCard | DetectionCard, Field(discriminator="task")]

@@ -1,13 +1,17 @@
-"""Finding on validation data how much coarser than its own a new model's imagery may be."""
+"""What validation data says of a new model and scale: how coarse its imagery may be, and whether
+it can tell a survey's scale.
+"""
 
 import numpy as np
 import PIL.Image
 from PIL.Image import Resampling
 
+from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import Array, Runtime, load_runtime
+from wildtally.inference.scale import measure_response
 from wildtally.inference.suitability import working_resolution_m
 from wildtally.models.bundle import Bundle, Card
-from wildtally.tasks.base import Task
+from wildtally.tasks.base import Task, target_of
 
 _COARSENINGS = (1.7, 2, 3, 4)
 _MOST_SAMPLES, _FEWEST_ANIMALS = 48, 50
@@ -35,6 +39,16 @@ def measure_coarsest(task: Task, bundle: Bundle) -> Card:
             break
         coarsest_m = max(coarsest_m, round(factor * working_resolution_m(card), 4))
     imagery = card.imagery.model_copy(update={"coarsest_m": coarsest_m or None})
+    return card.model_copy(update={"imagery": imagery})
+
+
+def measure_scale_response(task: Task, bundle: Bundle) -> Card:
+    """The card, with how a detector answers validation imagery at other zooms."""
+    card, response = bundle.card, None
+    if task.study.rules.finds_points:
+        counter = load_counter(bundle, runtime=load_runtime(bundle, fp32=True))
+        response = measure_response(counter, list(map(target_of, task.data.samples("val"))))
+    imagery = card.imagery.model_copy(update={"scale_response": response})
     return card.model_copy(update={"imagery": imagery})
 
 

@@ -132,7 +132,7 @@ def _train(
 
     from wildtally.models.export import load_network, save_network
     from wildtally.tasks.precision import check_precisions
-    from wildtally.tasks.resolution import measure_coarsest
+    from wildtally.tasks.resolution import measure_coarsest, measure_scale_response
     from wildtally.training.distributed import fit_on_devices
 
     task, seed = task_for(data), data.dataset.study.seed
@@ -159,6 +159,7 @@ def _train(
     )
     replace(draft, card=task.calibrate(draft)).describe(provenance)
     calibrated = Bundle.load(folder)
-    calibrated = replace(calibrated, card=measure_coarsest(task, calibrated))
+    for measure in (measure_coarsest, measure_scale_response):
+        calibrated = replace(calibrated, card=measure(task, calibrated))
     save_drift_profile(calibrated, data)
     replace(calibrated, card=check_precisions(task, calibrated)).describe(provenance)

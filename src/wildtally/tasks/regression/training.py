@@ -101,12 +101,12 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
     input_size = study.model.input_size or choose_input_size((width, height), crowded_count)
 
     chips = _prepare(training, imagery, input_size)
-    sides = np.sqrt(sizes.prod(axis=1))
+    sides, aspects = np.sqrt(sizes.prod(axis=1)), sizes[:, 0] / sizes[:, 1]
     card = RegressionCard(
         network=study.model.network,
         encoder=study.model.encoder,
         classes=dataset.classes,
-        imagery=imagery,
+        imagery=imagery.model_copy(update={"aspect_range": (aspects.min(), aspects.max())}),
         scaling=like.scaling if like else chips.measure_scaling(),
         data_digest=task.data.digest,
         input_size=input_size,
