@@ -117,7 +117,8 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
     if not summary["drift"]["checked"]:
         return [Text(text="No image could be compared with the training imagery.")]
     if not drifted:
-        return [Text(text="All that was checked is like the imagery that the model learnt from.")]
+        failed = " That says nothing of the images that failed." * bool(summary["failed"])
+        return [Text(text=f"The images that were checked show no sign of drift.{failed}")]
     worst = sorted(drifted, key=lambda region: -region.score)
     rows = [
         [

@@ -1,7 +1,6 @@
 """The image table, from a file, a folder or a glob."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from wildtally.errors import WildtallyError
+from wildtally.imagery.bands import listed_bands
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.inventory import Entry, take_inventory
 from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
@@ -151,12 +151,11 @@ def with_stated(
 
 def files_of_row(row: Any) -> ImageFiles:
     """From a row of an image table, whose cells are text."""
-    names = re.split("[,;]" if re.search("[,;]", row.band_order) else " ", row.band_order)
     return ImageFiles(
         row.image,
         row.pan or None,
         row.mask or None,
-        band_order=tuple(filter(None, map(str.strip, names))),
+        band_order=listed_bands(row.band_order),
         value_scale=_factor(row.value_scale) if row.value_scale else None,
         resolution_m=float(row.resolution_m) if row.resolution_m else None,
         animal_scale=float(row.animal_scale) if row.animal_scale else None,
