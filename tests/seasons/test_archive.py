@@ -133,6 +133,8 @@ def test_a_second_copy_of_a_photo_is_not_counted(archive):
     after = archive.rows()["2023/bay"]
     assert (after["total"], after["images"]) == (before["total"], "3")
     assert "left out: 1 file" in after["note"]
+    counts = archive.out / archive.rows("survey-totals.csv")["2023/bay/a"]["counts"]
+    assert len(read_json(counts / "summary.json")["passed_over"]) == 1
 
 
 @pytest.mark.parametrize("moved_to", ["101MEDIA/{}.jpg", "{}.jpeg", "{}.jpg.jfif"])

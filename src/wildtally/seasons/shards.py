@@ -34,6 +34,7 @@ from wildtally.storage.uploads import Uploads
 from wildtally.study.settings import Study
 
 MODEL = "model"
+_COPY = "the bytes of another image"
 
 
 def plan_season(
@@ -63,7 +64,10 @@ def plan_season(
             is_wanted = season in ("", place.season)
             survey = Survey(place=place, images=len(images), waiting=waiting)
             if (is_wanted and not waiting) or store.counts_at(place):
+                every_file = set(images["image"])
                 survey, images = _read(place, images, study, memo)
+                copies = sorted(every_file - set(images["image"]))
+                passed_over.extend({"path": copy, "reason": _COPY} for copy in copies)
                 # Files that were only touched or copied again are not an upload.
                 survey.waiting = "" if store.counts_of_same_files(survey) else waiting
             surveys.append(survey)
