@@ -1,6 +1,8 @@
 """On the stored models, which are trained. A GPU's logic is run on the CPU."""
 
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -168,3 +170,22 @@ def test_a_mirrored_map_comes_back_the_right_way_round(axes):
     corner, same = Mirrored(network, axes)(pixels)
     np.testing.assert_array_equal(same, pixels)
     assert corner == 8 * (1 in axes) + 3 * (2 in axes)
+
+
+_FIRST_CALLS_AT_ONCE = """
+import sys, threading
+from pathlib import Path
+from wildtally.inference.openvino_runtime import OpenVinoRuntime, import_openvino
+from wildtally.models.bundle import Bundle
+
+OpenVinoRuntime(Bundle.load(Path(sys.argv[1])))
+together, to_dtype = threading.Barrier(4), import_openvino().Type.f32.to_dtype
+sys.setswitchinterval(1e-6)
+for _ in range(4):
+    threading.Thread(target=lambda: (together.wait(), to_dtype())).start()
+"""
+
+
+def test_lanes_that_begin_at_once_do_not_hang():
+    command = [sys.executable, "-c", _FIRST_CALLS_AT_ONCE, STORED / "regression"]
+    assert subprocess.run(command, timeout=120, check=False).returncode == 0

@@ -33,6 +33,7 @@ class OpenVinoRuntime:
         }
         graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
         core = import_openvino().Core()
+        _fill_type_tables()
         try:
             model = _taking_planes(core.read_model(graph))
             if precision == "bf16":
@@ -53,6 +54,12 @@ class OpenVinoRuntime:
             request.wait()
             outputs = zip(request.output_tensors, self._starts, strict=True)
             return [tensor.data[..., start:].copy() for tensor, start in outputs]
+
+
+def _fill_type_tables() -> None:
+    """OpenVINO maps its types to NumPy's at first use, and hangs if two threads do so at once."""
+    tensor = import_openvino().Tensor(np.zeros(1, np.float32))
+    tensor.data.astype(tensor.element_type.to_dtype())
 
 
 def _taking_planes(model: Any) -> Any:
