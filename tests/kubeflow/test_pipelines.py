@@ -16,6 +16,7 @@ from tests.storage.test_processes import is_alive
 from wildtally.kubeflow.local import close_abandoned
 from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
 from wildtally.onboarding.synthetic.seals import make_seal_survey
+from wildtally.storage.ownership import MANIFEST
 from wildtally.tracking.client import connect
 
 pytestmark = pytest.mark.pipeline
@@ -53,7 +54,7 @@ def test_bad_data_stops_the_run_before_training_and_names_the_row(folder):
     assert "row 4" in failed.stderr
     assert "_0003.jpg" in failed.stderr
     assert "Traceback" not in failed.stderr
-    assert [path.name for path in Path("run").iterdir()] == ["validation.html"]
+    assert {path.name for path in Path("run").iterdir()} == {MANIFEST, "validation.html"}
     assert [run.info.status for run in runs("demo-seals")] == ["FAILED"]
 
 
