@@ -59,7 +59,7 @@ def draw_pictures(image: Image, area: str, tiles: Sequence[tuple[Window, AnyPath
         pictures = _as_rgb([image.read(window) for window in windows], image.facts.bands)
         for (tile, path), window, rgb in zip(batch, windows, pictures, strict=True):
             with whole(path) as draft:
-                PIL.Image.fromarray(outlined(rgb, window, tile, polygon)).save(draft)
+                PIL.Image.fromarray(_outlined(rgb, window, tile, polygon)).save(draft)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _as_rgb(pieces: Sequence[Pixels], bands: Sequence[str]) -> list[NDArray[np.u
     ]
 
 
-def outlined(rgb: NDArray[np.uint8], window: Window, tile: Window, area: Any) -> NDArray[np.uint8]:
+def _outlined(rgb: NDArray[np.uint8], window: Window, tile: Window, area: Any) -> NDArray[np.uint8]:
     if area is None and tile == window:
         return rgb
     inside = np.zeros(rgb.shape[:2], bool)

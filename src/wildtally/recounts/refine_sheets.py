@@ -1,11 +1,9 @@
 """Refinement's sheets: writing their folders, and taking back what people have filled in.
 
-A sheet's folder: the table to fill in, the pictures, and a page that shows them.
-
-Nothing that the person sees holds the earlier count or the model's, which would sway the recount.
+A folder holds the table to fill in, the pictures, and a page that shows them. Nothing that the
+person sees holds the earlier count or the model's, which would sway the recount.
 """
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import shapely
-from PIL import Image
 
 from wildtally.datasets.recounts import Point, Recount, read_recounts
 from wildtally.datasets.validation import MAX_COUNT
@@ -23,16 +19,15 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.files import open_image, read_facts
 from wildtally.imagery.formats import BROWSER_SUFFIXES
 from wildtally.imagery.image import ImageFacts, ImageFiles
-from wildtally.imagery.preview import to_rgb
 from wildtally.labels.points import LabelledImage, read_labels
 from wildtally.labels.readers import is_table, may_hold_labels
 from wildtally.progress import note, track
-from wildtally.recounts.pictures import outlined, page_template
+from wildtally.recounts.pictures import copy_photo, draw_pictures, is_shown_as_it_is, page_template
 from wildtally.recounts.selection import PICTURES, PLAN, Draw, Pool, SheetPlan
 from wildtally.recounts.sheets import SHEET, RecountSheet
 from wildtally.storage.files import write_text
 from wildtally.storage.paths import AnyPath
-from wildtally.storage.prefetch import at_hand, fetched_ahead
+from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.tables import BLANKS, Table, write_table
 from wildtally.study.settings import LabelSource
 
@@ -66,9 +61,12 @@ def write_sheet(
     return plan
 
 
+def _files(row: dict[str, Any]) -> ImageFiles:
+    return ImageFiles(row["image"], row["pan"] or None)
+
+
 def _is_plain_photo(row: dict[str, Any]) -> bool:
-    is_photo = row["image"].lower().endswith(BROWSER_SUFFIXES)
-    if not is_photo or row["dtype"] != "uint8" or row["area"] or row["pan"]:
+    if not is_shown_as_it_is(_files(row), row["dtype"], row["area"]):
         return False
     # Labelling tools differ in whether they turn a photo, so it is drawn upright for them.
     return read_facts(ImageFiles(row["image"])).orientation == 1
@@ -89,15 +87,10 @@ def _names(images: Sequence[dict[str, Any]]) -> list[str]:
 def _write_picture(row: dict[str, Any], path: Path, bands: Sequence[str] | None) -> None:
     """Pixel for pixel, so that a point on the picture is a point on the image."""
     if _is_plain_photo(row):
-        with at_hand(row["image"]) as photo:
-            shutil.copyfile(photo, path)
+        copy_photo(row["image"], path)
         return
-    with open_image(ImageFiles(row["image"], row["pan"] or None), declared=bands) as image:
-        extent = image.facts.extent
-        rgb = to_rgb(image.read(extent), image.facts.bands)
-    if row["area"]:
-        rgb = outlined(rgb.copy(), extent, extent, shapely.from_wkt(row["area"]))
-    Image.fromarray(rgb).save(path)
+    with open_image(_files(row), declared=bands) as image:
+        draw_pictures(image, row["area"], [(image.facts.extent, path)])
 
 
 def read_points(folder: AnyPath, plan: SheetPlan, pool: Pool) -> dict[str, tuple[Point, ...]]:
@@ -196,7 +189,7 @@ def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount
     # A row of totals is the one row that may stand beside ours.
     stray &= ~table.rows["image"].str.lower().str.match(r"(grand )?(total|sum)\b")
     table.refuse("image", stray, "is not one of this sheet's pictures: correct its name")
-    counts = replace(sheet, names=sheet.names[~unusable]).recounts()["count"]
+    counts = replace(sheet, names=sheet.names[~unusable]).recounts["count"]
     typed = sheet.names.map(counts).astype(float)
     table.refuse("count", typed > MAX_COUNT, "is too high")
     table.refuse("count", typed % 1 > 0, "is not a whole number")
