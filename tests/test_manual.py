@@ -1,5 +1,6 @@
 """The manual as it stands. Pages that need Kubeflow or Helm are followed in tests/platform."""
 
+import pkgutil
 import re
 from urllib.parse import unquote
 
@@ -7,7 +8,15 @@ import pytest
 
 from infra.programs import ROOT
 from tests.cli.test_commands import wildtally  # noqa: F401
-from tests.manual.pages import COMMANDS, PAGES, commands, examples, needs_platform, prose
+from tests.manual.pages import (
+    COMMANDS,
+    DOCSTRINGS,
+    PAGES,
+    commands,
+    examples,
+    needs_platform,
+    prose,
+)
 from tests.manual.reader import project, reader  # noqa: F401
 from wildtally.errors import WildtallyError
 
@@ -27,7 +36,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each([page for page in PAGES if examples(page) and not needs_platform(page)])
+@each([page for page in [*PAGES, *DOCSTRINGS] if examples(page) and not needs_platform(page)])
 def test_its_examples_work(page, reader):  # noqa: F811
     reader.follow(page)
 
@@ -81,3 +90,12 @@ def test_its_make_targets_and_scripts_exist(page):
     assert set(re.findall(r"^make ([\w-]+)", code, re.MULTILINE)) <= set(targets)
     for path in re.findall(r"(?<![\w/.-])(?:benchmarks|charts|infra|studies|tests)/[\w/.-]+", code):
         assert (ROOT / path).exists()
+
+
+def test_the_architecture_names_code_that_exists():
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", prose(ROOT / "docs/architecture.md"))
+    library = {module.name for module in pkgutil.iter_modules([ROOT / "src/wildtally"])}
+    ours = [name for name in names if name.split(".")[0] in library and not name.endswith(".py")]
+    assert len(ours) > 30
+    for name in ours:
+        pkgutil.resolve_name(f"wildtally.{name}")

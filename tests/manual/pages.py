@@ -1,17 +1,25 @@
 """The manual's pages, and the examples in them."""
 
+import inspect
 import re
 import shlex
+import textwrap
 from dataclasses import dataclass
 
 import yaml
 from typer.main import get_command
 
+import wildtally
 from infra.programs import CHART, ROOT
 from wildtally.cli.main import app
 
 COMMANDS = get_command(app)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC_FUNCTIONS = [
+    *filter(inspect.isfunction, (getattr(wildtally, name) for name in dir(wildtally))),
+    wildtally.Model.predict,
+    wildtally.Model.detect,
+]
 _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 _OPTIONAL = re.compile(r" \[([^\]]*)\]")
 
@@ -21,6 +29,26 @@ class Example:
     kind: str
     """sh, python, or what its YAML is: study, sync, values or rules."""
     text: str
+
+
+@dataclass(frozen=True)
+class Docstring:
+    """A public function's example, to be followed as a page is."""
+
+    name: str
+    code: str
+
+    @classmethod
+    def of(cls, function):
+        _, example = inspect.getdoc(function).split("\nExample:\n")
+        assert f"{function.__name__}(" in example
+        return cls(function.__name__, textwrap.dedent(example))
+
+    def read_text(self):
+        return f"```python\nimport wildtally\n{self.code}\n```\n"
+
+
+DOCSTRINGS = [Docstring.of(function) for function in PUBLIC_FUNCTIONS]
 
 
 def examples(page):

@@ -13,11 +13,12 @@ import yaml
 
 import wildtally
 from tests.kubeflow.test_compiled import spec
-from tests.manual.pages import commands, examples
+from tests.manual.pages import PUBLIC_FUNCTIONS, commands, examples
 from tests.manual.project import NAME, make_buckets, make_project, register_models
 from tests.standin.kubeflow import PARAMETER_TYPES
+from tests.typed import assert_typed
 from wildtally.datasets.catalog import list_images
-from wildtally.kubeflow.pipelines import compiled
+from wildtally.kubeflow.pipelines import REFINEMENT, compiled
 from wildtally.seasons.archive import list_surveys
 from wildtally.storage.files import write_json
 from wildtally.storage.paths import as_path
@@ -35,6 +36,11 @@ PLACEHOLDERS = {
     "FILE": "sync.yaml",
     "PATH": "token",
     "URL": "http://cluster",
+}
+_RESULTS = {
+    "train": {"model_uri": "models:/demo-seals/1", "promoted": True, "test": {"mae": 1.5}},
+    "crossval": {"by_site": {}, "test": {"mae": 1.5}},
+    "season": {"totals": [], "problems": []},
 }
 
 
@@ -117,14 +123,23 @@ class Reader:
 
     def _python(self, code):
         def launch(pipeline, arguments):
-            """The example goes on, with figures that have the keys of a training's."""
+            """The example goes on, with results that have the keys of the pipeline's."""
             check_launch(pipeline, arguments)
-            figures = wildtally.score("truth.csv", "truth.csv")
-            write_json(as_path(arguments["output_uri"]) / METRICS, {"test": figures})
+            folder = as_path(arguments["output_uri"])
+            write_json(folder / METRICS, _RESULTS.get(pipeline, {}))
+            write_json(folder / REFINEMENT, {"trained": False, "next": "Recount"})
+
+        def typed(function):
+            return lambda *args, **kwargs: assert_typed(function, function(*args, **kwargs))
 
         self._patch.setattr("wildtally.api.run_locally", launch)
+        self._patch.setattr("wildtally.tracking.server.tethered", Mock(side_effect=Launched))
         given = {"url": self.cluster_for(code)} if re.search(r"\burl\b", code) else {}
-        exec(self._on_loopback(code, code), given)
+        with self._patch.context() as patch, suppress(Launched):
+            for function in PUBLIC_FUNCTIONS:
+                if function.__name__ in dir(wildtally):
+                    patch.setitem(vars(wildtally), function.__name__, typed(function))
+            exec(self._on_loopback(code, code), given)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,8 @@ import math
 
 import pytest
 
+import wildtally
+from tests.typed import assert_typed
 from wildtally.reports.crossval import Fold, assess_folds
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,6 +39,10 @@ def islands():
 
 def test_sites_weigh_the_same_however_many_repeats_they_have(islands):
     assert islands["map"] == islands["test"]["ap"] == pytest.approx(0.55)
+
+
+def test_the_metrics_have_the_declared_keys(islands):
+    assert_typed(wildtally.crossval, islands)
 
 
 def test_sets_of_training_labels_are_kept_apart(islands):

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import wildtally
 from tests.imagery.rasters import noise, write_raster
+from tests.typed import assert_typed
 from wildtally import audit_estimate, audit_plan
 from wildtally.cli.main import app
 from wildtally.counting.folder import ModelRecord
@@ -138,7 +140,9 @@ def test_one_audit_finds_a_decline_that_the_model_hides_and_the_report_says_so(s
         assert row["low"] < len(site.truth[row["season"]]) < row["high"] < row["population"]["low"]
     trend = found["trend"]
     assert (trend["unaudited"], trend["growth"]) == (0, pytest.approx(truth**0.25, abs=0.015))
-    assert json.loads((site.out / "metrics.json").read_text())["changes"] == [change]
+    published = json.loads((site.out / "metrics.json").read_text())
+    assert assert_typed(wildtally.season, published)["changes"] == [change]
+    assert_typed(audit_estimate, found)
     assert "2016  2020" in CliRunner().invoke(app, ["audit", "estimate", str(site.out)]).stdout
 
     for report in [site.out / "report.html", *site.out.glob("series/*/report.html")]:
