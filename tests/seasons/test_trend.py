@@ -151,6 +151,11 @@ def test_the_command_takes_trims_column_names_and_an_availability(table):
     assert "−10.0%" in CliRunner().invoke(app, asked).stdout
 
 
+def test_a_site_is_one_site_whatever_spaces_its_name_has(table):
+    found = trend(table("site,season,total a\u00a0b,2020,5 a\tb,2021,6"))
+    assert [site["site"] for site in found["by_site"]] == ["a b"]
+
+
 def test_a_seasons_own_table_is_read_without_its_incomplete_totals(tmp_path):
     rows = {"season": [2020, 2021, 2022], "total": [100, 10, 100]}
     statuses = ["complete", "unusual coverage", "complete"]

@@ -14,6 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from wildtally.recounts.sampling import Mask, Values
 
 _MOST_STEPS, _CONVERGED = 200, 1e-10
+# Errors that last longer than this are a site's own trend.
+_MOST_MEMORY = 0.7
 
 
 def are_linked(present: Mask) -> bool:
@@ -35,6 +37,14 @@ class Scatter:
     memory: float
     """The correlation of a site's errors in successive seasons."""
 
+    def lasting(self, weights: Values) -> float:
+        """By how much `memory` widens the margin of a contrast of the seasons."""
+        seasons = np.arange(n := len(weights))
+        correlations = self.memory ** np.abs(seasons[:, None] - seasons)
+        # What lasts is partly taken for the site's effect, and so is missing from the scatter.
+        unseen = (n - 1) / (n - correlations.sum() / n)
+        return float(max(unseen * weights @ correlations @ weights / (weights @ weights), 1) ** 0.5)
+
     @classmethod
     def of(cls, counts: Values, fitted: Values, leverage: Values, parameters: int) -> Self | None:
         """None where the fit has used up every count."""
@@ -51,13 +61,14 @@ class Scatter:
         products = errors[:, 1:] * errors[:, :-1]
         pairs = max(int((~np.isnan(products)).sum()), 1)
         # A site's errors add up to nothing, which by itself makes neighbours differ.
-        memory = np.nansum(products) / pairs / overdispersion + len(counts) / seen.sum()
+        bias = len(counts) / seen.sum()
+        memory = (np.nansum(products) / pairs / overdispersion + bias) / max(1 - 3 * bias, 0.5)
         return cls(
             freedom,
             overdispersion,
             relative,
             degrees_of_relative=min(max(freedom * float(evenness), 3), freedom),
-            memory=float(np.clip(memory, 0, 0.9)),
+            memory=float(np.clip(memory, 0, _MOST_MEMORY)),
         )
 
 

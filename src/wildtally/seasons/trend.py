@@ -170,10 +170,9 @@ def fit_trend(
     slope = float(weights @ np.log(totals))
     margins = table.margins(model.gradient(weights / totals), model.fitted, scatter)
     swings = np.log(totals) - slope * centred
-    lags = np.abs(np.subtract.outer(*[np.arange(len(totals))] * 2))
-    lasting = weights @ (scatter.memory if scatter else 0.0) ** lags @ weights / (weights @ weights)
+    lasting = scatter.lasting(weights) if scatter else 1
     swing_margin = _swing_margin(swings.var() * len(totals) * (weights @ weights), len(totals))
-    cautious = max(margins.cautious, margins.scatter * math.sqrt(max(lasting, 1)), swing_margin)
+    cautious = max(margins.cautious, margins.scatter * lasting, swing_margin)
     margins = replace(margins, cautious=cautious)
     growth = _growth(slope, margins)
     if scatter is None:

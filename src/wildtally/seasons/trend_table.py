@@ -51,10 +51,7 @@ def read_counts(path: AnyPath) -> tuple[Counts, list[str]]:
     rows = read_table(path, expected=["site", "season", "total", *_OTHER_NAMES]).rows
     rows = rows.rename(columns={old: new for old, new in _OTHER_NAMES.items() if new not in rows})
     Table(path, rows).require("season", "total")
-    sites = (
-        rows["site"].map(lambda name: unicodedata.normalize("NFC", name)) if "site" in rows else ""
-    )
-    table = Table(path, rows.assign(site=sites))
+    table = Table(path, rows.assign(site=rows["site"].map(_tidied) if "site" in rows else ""))
     totals = table.numbers("total")
     table.refuse("total", totals < 0, "is below 0: leave a missing survey blank")
     table.refuse("total", totals > _MOST_ANIMALS, "is not a number of animals")
@@ -71,14 +68,18 @@ def read_counts(path: AnyPath) -> tuple[Counts, list[str]]:
     site, season = used.rows["site"].astype("str"), used.rows["season"]
     table.refuse("season", season == "", "is blank: every count needs its season")
     table.refuse("site", (site == "") & (site != "").any(), "is blank, though others are named")
-    folded = site.str.casefold().str.replace(r"\s+", " ", regex=True)
+    folded = site.str.casefold()
     if folded.nunique() > 1:
         used.refuse("site", folded.isin(_SUMS), "looks like a sum of the others: remove its rows")
     used.refuse("site", site != site.groupby(folded).transform("first"), "is spelt in two ways")
     used.refuse(
         "season",
         used.rows.duplicated(["site", "season"]),
-        "stands twice for one site: give one total, such as the mean of its surveys",
+        "stands twice for one site: name each `site`, and give the mean of repeat surveys",
     )
     places = zip(site, season, strict=True)
     return dict(zip(places, map(Estimate, totals[is_used]), strict=True)), notes
+
+
+def _tidied(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
