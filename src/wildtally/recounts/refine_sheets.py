@@ -180,7 +180,7 @@ def new_recounts(plans: Mapping[AnyPath, SheetPlan], pool: Pool) -> list[Recount
 
 
 def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount]:
-    sheet = RecountSheet.read(folder, plan.names, ())
+    sheet = RecountSheet.read(folder / SHEET, plan.names, ())
     table = Table(sheet.table.path, sheet.table.rows.reindex(columns=COLUMNS, fill_value=""))
     unusable = _unusable(table)
     sheet = replace(sheet, table=Table(table.path, table.rows[~unusable]))
