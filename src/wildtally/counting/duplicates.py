@@ -24,7 +24,7 @@ from wildtally.storage.paths import AnyPath, as_path, in_s3, read_range
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
 
-PATH_COLUMNS = ["image", "pan", "mask"]
+PIXEL_COLUMNS = ["image", "pan", "mask"]
 
 
 def files_of(images: pd.DataFrame) -> list[AnyPath]:
@@ -41,7 +41,7 @@ def contents_of(images: pd.DataFrame, memo: DigestMemo) -> list[str]:
     known = dict(zip(paths, list(track(digests, "Reading files", total=len(paths))), strict=True))
     # Such a file is never read, so it is known by its name.
     known |= {path: digest_of("refused", path) for path in images["image"][is_refused]}
-    rows = images[PATH_COLUMNS].itertuples(index=False)
+    rows = images[PIXEL_COLUMNS].itertuples(index=False)
     stated = images.reindex(columns=STATED_COLUMNS, fill_value="").itertuples(index=False)
     return [
         digest_of([*map(known.get, row), *filter(None, texts)])
@@ -50,7 +50,7 @@ def contents_of(images: pd.DataFrame, memo: DigestMemo) -> list[str]:
 
 
 def _paths(images: pd.DataFrame) -> list[str]:
-    return sorted(set(images[PATH_COLUMNS].to_numpy().ravel()) - {""})
+    return sorted(set(images[PIXEL_COLUMNS].to_numpy().ravel()) - {""})
 
 
 def threads_for(paths: Sequence[str]) -> int:
@@ -79,7 +79,7 @@ def find_copies(images: pd.DataFrame) -> pd.Series:
 
     Few files are read in full: only those that another matches in size and in its middle.
     """
-    alike = images.loc[images["refusal"] == "", [*PLACE_COLUMNS, *PATH_COLUMNS, "refusal"]]
+    alike = images.loc[images["refusal"] == "", [*PLACE_COLUMNS, *PIXEL_COLUMNS, "refusal"]]
     for trait in (_size, _middle):
         alike = alike.assign(trait=_traits(trait, alike["image"].tolist())).dropna(subset="trait")
         alike = alike[alike.duplicated([*PLACE_COLUMNS, "trait"], keep=False)]

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from wildtally.counting.duplicates import without_copies
-from wildtally.datasets.catalog import PATH_COLUMNS
 from wildtally.datasets.inspection import Inspection, inspect_images
 from wildtally.errors import WildtallyError
 from wildtally.imagery.bands import listed_bands
@@ -29,6 +28,7 @@ from wildtally.storage.ownership import Output, changed_error, publishing
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import Table, read_table
 from wildtally.storage.workspace import REPORT
+from wildtally.study.inputs import PATH_COLUMNS
 from wildtally.study.tasks import TASK_RULES
 
 FORMAT = 1

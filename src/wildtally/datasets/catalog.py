@@ -26,9 +26,9 @@ from wildtally.storage.tables import (
     read_table,
 )
 from wildtally.study.base import parse_resolution_m
+from wildtally.study.inputs import PATH_COLUMNS
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *OTHER_SPREADSHEETS)
-PATH_COLUMNS = ("image", "pan", "mask", "labelled_area")
 _TEXT_COLUMNS = (*PLACE_COLUMNS, "group")
 _ONLY_FOR_COUNTING = ("band_order", "value_scale", "animal_scale")
 STATED_COLUMNS = (*_ONLY_FOR_COUNTING, "resolution_m")

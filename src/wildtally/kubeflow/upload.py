@@ -9,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 import yaml
 
-from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, is_table, list_images, read_catalog
+from wildtally.datasets.catalog import COLUMNS, is_table, list_images, read_catalog
 from wildtally.datasets.recounts import RECOUNTS
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.files import with_companions
@@ -21,6 +21,7 @@ from wildtally.storage.copies import Copies, copy_of_text
 from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
 from wildtally.storage.tables import write_table
 from wildtally.storage.workspace import STORE_VARIABLE, store
+from wildtally.study.inputs import PATH_COLUMNS
 from wildtally.study.loading import load_study, read_study
 from wildtally.study.settings import LabelSource, Study
 

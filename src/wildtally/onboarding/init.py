@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 
 from wildtally.arguments import public
-from wildtally.datasets.catalog import COLUMNS, PATH_COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
+from wildtally.datasets.catalog import COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
 from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.imagery.bands import NIR, RGB, is_placeholder
 from wildtally.imagery.files import read_facts
@@ -37,6 +37,7 @@ from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.tables import read_table, write_table
+from wildtally.study.inputs import PATH_COLUMNS
 
 _THEIR_NAMES = {
     "image": (*TEXT_COLUMNS["image"], "photo", "image_name", "path"),

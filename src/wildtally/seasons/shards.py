@@ -9,7 +9,7 @@ from shutil import copytree
 import pandas as pd
 
 from wildtally.counting.count import count_images
-from wildtally.counting.duplicates import PATH_COLUMNS, contents_of, files_of
+from wildtally.counting.duplicates import PIXEL_COLUMNS, contents_of, files_of
 from wildtally.counting.moves import copy_count
 from wildtally.counting.plan import CountPlan
 from wildtally.datasets.catalog import STATED_COLUMNS, Listed, with_stated
@@ -125,7 +125,7 @@ def _read(
         place=place,
         images=len(images),
         content=digest_of(sorted(stated), *[study.overlap] * (study.overlap != "find")),
-        paths=digest_of(images[[*PATH_COLUMNS, "content"]].to_numpy().tolist()),
+        paths=digest_of(images[[*PIXEL_COLUMNS, "content"]].to_numpy().tolist()),
         copies=len(listed) - len(images),
     )
     return survey, images.reset_index(drop=True)
@@ -135,7 +135,7 @@ _FILES = "files.json"
 
 
 def record_files(folder: Path, images: pd.DataFrame) -> None:
-    write_json(folder / _FILES, images.set_index("content")[PATH_COLUMNS].to_dict("index"))
+    write_json(folder / _FILES, images.set_index("content")[PIXEL_COLUMNS].to_dict("index"))
 
 
 def _copy_moved(earlier: paths.AnyPath, draft: Path, listed: Listed, place: SurveyKey) -> None:
@@ -144,7 +144,7 @@ def _copy_moved(earlier: paths.AnyPath, draft: Path, listed: Listed, place: Surv
     moves = {
         before[row["content"]][column]: row[column]
         for row in listed.images.to_dict("records")
-        for column in PATH_COLUMNS
+        for column in PIXEL_COLUMNS
     }
     names = {column: name for column, name in place._asdict().items() if name}
 
