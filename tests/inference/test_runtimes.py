@@ -186,6 +186,24 @@ for _ in range(4):
 """
 
 
-def test_lanes_that_begin_at_once_do_not_hang():
-    command = [sys.executable, "-c", _FIRST_CALLS_AT_ONCE, STORED / "regression"]
+_SIGNAL_AFTER_TWO_MODELS = """
+import gc, signal, sys
+from pathlib import Path
+from wildtally.inference.openvino_runtime import OpenVinoRuntime
+from wildtally.models.bundle import Bundle
+
+first, second = (OpenVinoRuntime(Bundle.load(Path(sys.argv[1]))) for _ in range(2))
+del first
+del second
+gc.collect()
+signal.signal(signal.SIGTERM, lambda *_: None)
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize(
+    "script", [_FIRST_CALLS_AT_ONCE, _SIGNAL_AFTER_TWO_MODELS], ids=["hang", "crash"]
+)
+def test_a_process_outlives_openvinos_faults(script):
+    command = [sys.executable, "-c", script, STORED / "regression"]
     assert subprocess.run(command, timeout=120, check=False).returncode == 0

@@ -1,6 +1,7 @@
 """A bundle's graph on a CPU."""
 
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,7 @@ class OpenVinoRuntime:
             "ENABLE_CPU_PINNING": False,
         }
         graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
-        core = import_openvino().Core()
-        _fill_type_tables()
+        core = openvino_core()
         try:
             model = _taking_planes(core.read_model(graph))
             if precision == "bf16":
@@ -56,10 +56,14 @@ class OpenVinoRuntime:
             return [tensor.data[..., start:].copy() for tensor, start in outputs]
 
 
-def _fill_type_tables() -> None:
-    """OpenVINO maps its types to NumPy's at first use, and hangs if two threads do so at once."""
-    tensor = import_openvino().Tensor(np.zeros(1, np.float32))
+@cache
+def openvino_core() -> Any:
+    """One for the process: after two have ended out of turn, any signal is a segfault."""
+    openvino = import_openvino()
+    # It maps its types to NumPy's at first use, and hangs if two threads do so at once.
+    tensor = openvino.Tensor(np.zeros(1, np.float32))
     tensor.data.astype(tensor.element_type.to_dtype())
+    return openvino.Core()
 
 
 def _taking_planes(model: Any) -> Any:
