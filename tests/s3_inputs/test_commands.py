@@ -50,8 +50,8 @@ def test_a_new_machine_fetches_only_the_photos_that_changed(
     s3, s3_proxy, seals, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("WILDTALLY_STORE", f"{s3}-store")
-    before = split(s3, "labels=points.csv", "snap=1 px")
-    assert before.digest == split(seals, "labels=points.csv", "snap=1 px").digest
+    before = split(s3, "labels=points.csv", "snap=1 px", "overlap=none")
+    assert before.digest == split(seals, "labels=points.csv", "snap=1 px", "overlap=none").digest
     assert (len(asked(s3_proxy, ending=".jpg")), asked(s3_proxy, "HEAD", ".jpg")) == (24, [])
 
     changed = before.dataset.images["image"][0].removeprefix(f"{s3}/")
@@ -59,8 +59,18 @@ def test_a_new_machine_fetches_only_the_photos_that_changed(
     monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / "another"))
     prefetch._spool_of.cache_clear()
     s3_proxy.requests.clear()
-    assert split(s3, "labels=points.csv", "snap=1 px").digest == before.digest
+    assert split(s3, "labels=points.csv", "snap=1 px", "overlap=none").digest == before.digest
     assert asked(s3_proxy, ending=".jpg") == [f"/{s3.bucket}/{s3.key}/{changed}"]
+
+
+def test_a_new_machine_does_not_look_for_overlaps_again(s3, s3_proxy, seals, tmp_path, monkeypatch):
+    monkeypatch.setenv("WILDTALLY_STORE", f"{s3}-store")
+    before = split(s3)
+    monkeypatch.setenv("WILDTALLY_HOME", str(tmp_path / "another"))
+    prefetch._spool_of.cache_clear()
+    s3_proxy.requests.clear()
+    assert split(s3).digest == before.digest
+    assert asked(s3_proxy, ending=".jpg") == []
 
 
 def counted(model, inputs, out):

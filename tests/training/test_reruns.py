@@ -112,7 +112,7 @@ def test_finished_work_is_reused_until_the_contents_under_a_path_change(tmp_path
     def run():
         read.clear()
         with listening((events := []).append):
-            run_id = validate(str(study), QUICK, "", "train", dataset)
+            run_id = validate(str(study), f"{QUICK} overlap=none", "", "train", dataset)
             split(run_id, dataset, data)
             train(run_id, data, model)
             evaluate(run_id, data, model, "", tmp_path / "assessment")

@@ -1,7 +1,10 @@
 """The photos of each survey in an image table, linked and placed."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 import pandas as pd
 
@@ -9,8 +12,10 @@ from wildtally.flights.linking import link_photos, name_order
 from wildtally.flights.metadata import read_tags
 from wildtally.flights.placing import THE_MAP, Layout, place_photos
 from wildtally.imagery.files import is_known_to_be_plain
+from wildtally.storage.digests import DigestMemo
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.threads import map_ahead
+from wildtally.versions import LINK_VERSION
 
 
 @dataclass(frozen=True)
@@ -63,5 +68,19 @@ def photo_resolutions(images: pd.DataFrame, flights: Sequence[Flight] | None) ->
 
 
 def _tagged_m(paths: pd.Series) -> list[float | None]:
-    fetched = fetched_ahead(paths, lambda path: [path])
-    return [tags.resolution_m for tags in map_ahead(read_tags, fetched)]
+    """Remembered, so that a new machine need not fetch a photo for its tags."""
+
+    def remembered(path: str) -> float | None:
+        with suppress(OSError):
+            text = memo.digest([path], lambda: json.dumps(read_tags(path).resolution_m), **topic)
+            return cast(float | None, json.loads(text))
+        return None
+
+    def to_fetch(path: str) -> list[str]:
+        with suppress(OSError):
+            return [] if memo.recall([path], **topic) else [path]
+        return []
+
+    topic = {"settings": "resolution by tags", "version": str(LINK_VERSION)}
+    with DigestMemo() as memo:
+        return list(map_ahead(remembered, fetched_ahead(paths, to_fetch)))

@@ -28,6 +28,7 @@ _UPLOAD_PREFIX = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d|000\d{5})[0-9a-f]{8}(-
 
 class ImageNames:
     """
+    >>> from pathlib import Path
     >>> names = ImageNames(["/survey/north/1.jpg", "/survey/south/1.jpg", "/survey/south/2.jpg"])
     >>> names.find(["north/1.jpg", "2", "3.jpg"], Path("/labels/points.csv"))
     [0, 2, -1]

@@ -39,7 +39,10 @@ def test_fine_tuning_goes_on_from_the_model_and_remembers_what_it_saw(tiny_model
     before, after = (list(load_network(bundle).parameters()) for bundle in (first, tuned))
     assert all(torch.allclose(a, b, atol=1e-4) for a, b in zip(before, after, strict=True))
     assert not all(map(torch.equal, before, after))
-    assert (tuned.card.scaling, tuned.card.imagery) == (first.card.scaling, first.card.imagery)
+    assert tuned.card.scaling == first.card.scaling
+    # How a detector answers to scale is measured on its new weights.
+    kept, given = (it.card.imagery.model_dump(exclude={"scale_response"}) for it in (tuned, first))
+    assert kept == given
     seen = swapped[swapped["split"] != "test"]
     concealed = functools.partial(conceal, data_digest=task.data.dataset.digest)
     assert set(map(concealed, tuned.provenance().samples)) == set(map(concealed, seen["key"]))
