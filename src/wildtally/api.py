@@ -126,7 +126,7 @@ def _run_pipeline(
     if cluster:
         from wildtally.kubeflow.submit import submit
 
-        return submit(pipeline, study_file(study), out, overrides, cluster, **more)
+        return submit(pipeline, study, out, overrides, cluster, **more)
     # Read here too, so that a slip in the file is answered at once.
     folder = results_of(pipeline, load_study(study, overrides).name, out)
     folder.mkdir(parents=True, exist_ok=True)

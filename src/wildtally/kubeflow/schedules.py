@@ -28,7 +28,7 @@ from wildtally.progress import note
 from wildtally.results import RemovedSchedules, ScheduleResult
 from wildtally.storage.digests import digest_of
 from wildtally.storage.paths import AnyPath
-from wildtally.study.inputs import StudyLike, study_file
+from wildtally.study.inputs import StudyLike
 
 _MACROS = {
     "@hourly": "0 * * * *",
@@ -268,7 +268,7 @@ def schedule(
         raise WildtallyError("a schedule needs Kubeflow: give --cluster URL, or try --dry-run")
     where = as_cluster(cluster) if cluster else None
     when, output_uri = Cron.parse(cron), remote_results(out)
-    packed = Packed.check("season", study_file(study), overrides, scheduled=True)
+    packed = Packed.check("season", study, overrides, scheduled=True)
     if not (name or packed.study):
         raise WildtallyError("the study's name cannot be read from here: give one with --name")
     if not re.fullmatch(NAME_PATTERN, name := name or packed.name):

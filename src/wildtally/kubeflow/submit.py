@@ -18,6 +18,7 @@ from wildtally.kubeflow.versions import version_to_run
 from wildtally.progress import Event, emit
 from wildtally.storage.paths import AnyPath, S3Path, Stat
 from wildtally.storage.workspace import METRICS, results_of, store
+from wildtally.study.inputs import StudyLike
 from wildtally.tracking.environment import TRACKING_URI
 
 
@@ -62,7 +63,7 @@ def _stat(file: S3Path) -> Stat | None:
 
 def submit(
     pipeline: str,
-    study: str | AnyPath,
+    study: StudyLike,
     out: str | AnyPath | None,
     overrides: Sequence[str],
     cluster: str | Cluster,

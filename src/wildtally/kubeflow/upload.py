@@ -18,10 +18,10 @@ from wildtally.labels.readers import companions
 from wildtally.labels.sources import label_files, read_sources, without_dot_masks
 from wildtally.progress import note
 from wildtally.storage.copies import Copies, copy_of_text
-from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
+from wildtally.storage.paths import AnyPath, S3Path, in_s3
 from wildtally.storage.tables import write_table
 from wildtally.storage.workspace import STORE_VARIABLE, store
-from wildtally.study.inputs import PATH_COLUMNS
+from wildtally.study.inputs import PATH_COLUMNS, StudyLike, study_file
 from wildtally.study.loading import load_study, read_study
 from wildtally.study.settings import LabelSource, Study
 
@@ -137,12 +137,13 @@ class Packed:
     def check(
         cls,
         pipeline: str,
-        given: str | AnyPath,
+        given: StudyLike,
         overrides: Sequence[str],
         *,
         scheduled: bool = False,
     ) -> Self:
-        source = as_path(given)
+        # A store that only the cluster can read cannot be asked whether this is a folder.
+        source = (isinstance(given, str | S3Path) and in_s3(given)) or study_file(given)
         try:
             study = load_study(source, overrides)
         except StoreError as error:
