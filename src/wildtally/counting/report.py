@@ -113,6 +113,20 @@ def _listing(caption: str, columns: list[str], rows: list[list[str]], file: str)
     return Table(caption=f"{caption}{more}.", columns=columns, rows=rows[:_MOST_LISTED])
 
 
+def drifted_share_text(summary: Mapping[str, Any]) -> str:
+    """A region's count is its photo's own, so in a flight it is no part of the total.
+
+    >>> drifted_share_text({"drift": {"count": 38}, "total": 48, "sum_over_images": 190})
+    "38 of the 190 in the images' own counts"
+    >>> drifted_share_text({"drift": {"count": 38}, "total": 48, "sum_over_images": 48})
+    '38 of the total of 48'
+    """
+    part, whole = total_text(summary["drift"]["count"]), total_text(summary["sum_over_images"])
+    if whole == total_text(summary["total"]):
+        return f"{part} of the total of {whole}"
+    return f"{part} of the {whole} in the images' own counts"
+
+
 def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imagery) -> list[Block]:
     if not summary["drift"]["checked"]:
         return [Text(text="No image could be compared with the training imagery.")]
@@ -133,10 +147,9 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
     ]
     return [
         Text(
-            text=f"{total_text(summary['drift']['count'])} of the total of "
-            f"{total_text(summary['total'])} were counted in images or regions that are unlike the "
-            "training imagery. The model may miss animals there, or see false ones. Look at them, "
-            "audit the count, and label some for the next training."
+            text=f"{drifted_share_text(summary)} were counted in images or regions that are unlike "
+            "the training imagery. The model may miss animals there, or see false ones. Look at "
+            "them, audit the count, and label some for the next training."
         ),
         Figure(
             name="drift",
