@@ -105,8 +105,6 @@ def test_finished_work_is_reused_until_the_contents_under_a_path_change(tmp_path
     read, digest = [], DigestMemo.digest
 
     def spy(memo, paths, compute, **options):
-        if options.get("settings") == "resolution by tags":  # Only a few headers are read for it.
-            return digest(memo, paths, compute, **options)
         return digest(memo, paths, lambda: read.append(paths) or compute(), **options)
 
     monkeypatch.setattr(DigestMemo, "digest", spy)

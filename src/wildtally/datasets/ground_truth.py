@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wildtally.datasets.inspection import Question
 from wildtally.errors import WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.questions import Question
 from wildtally.labels.consensus import RECOUNTER, can_decide, ground_truth, is_vote
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.labels.snapping import snap

@@ -1,10 +1,9 @@
 """The photos of each survey in an image table, linked and placed."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from wildtally.flights.linking import link_photos, name_order
 from wildtally.flights.metadata import read_tags
 from wildtally.flights.placing import THE_MAP, Layout, place_photos
 from wildtally.imagery.files import is_known_to_be_plain
+from wildtally.imagery.questions import Question
 from wildtally.storage.digests import DigestMemo
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.threads import map_ahead
@@ -68,19 +68,18 @@ def photo_resolutions(images: pd.DataFrame, flights: Sequence[Flight] | None) ->
 
 
 def _tagged_m(paths: pd.Series) -> list[float | None]:
-    """Remembered, so that a new machine need not fetch a photo for its tags."""
-
-    def remembered(path: str) -> float | None:
-        with suppress(OSError):
-            text = memo.digest([path], lambda: json.dumps(read_tags(path).resolution_m), **topic)
-            return cast(float | None, json.loads(text))
+    def answer(question: Question[float | None]) -> float | None:
+        with suppress(OSError):  # Counting says what is wrong with a photo that is not there.
+            return question.answer(memo)
         return None
 
-    def to_fetch(path: str) -> list[str]:
-        with suppress(OSError):
-            return [] if memo.recall([path], **topic) else [path]
-        return []
-
-    topic = {"settings": "resolution by tags", "version": str(LINK_VERSION)}
     with DigestMemo() as memo:
-        return list(map_ahead(remembered, fetched_ahead(paths, to_fetch)))
+        asked = fetched_ahead(map(_tagging, paths), lambda question: question.to_fetch(memo))
+        return list(map_ahead(answer, asked))
+
+
+def _tagging(path: str) -> Question[float | None]:
+    def work() -> float | None:
+        return read_tags(path).resolution_m
+
+    return Question([path], "resolution by tags", work, cast(Any, float | None), given=LINK_VERSION)
