@@ -8,10 +8,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from wildtally.counting.duplicates import without_copies
 from wildtally.imagery.geo import reproject
+from wildtally.inference.counter import POINT_COLUMNS
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.transfers import on_disk
-
-_FIELDS = ["image", "x", "y", "score", "class"]
 
 
 def has_corrections(geopackage: AnyPath, detections: AnyPath, counts: AnyPath) -> bool:
@@ -21,7 +20,7 @@ def has_corrections(geopackage: AnyPath, detections: AnyPath, counts: AnyPath) -
             about, _, shapes, fields = pyogrio.raw.read(file, layer="detections")
         table, images = _read(detections), without_copies(_read(counts))["image"]
         table = table[(table["map_x"] != "") & table["image"].isin(images)]
-        if list(about["fields"]) != _FIELDS or list(fields[-1]) != table["class"].tolist():
+        if tuple(about["fields"]) != POINT_COLUMNS or list(fields[-1]) != table["class"].tolist():
             return True
         points = shapely.get_coordinates(shapely.from_wkb(shapes))
         is_in_place = _agree(points, table[["map_x", "map_y"]])

@@ -19,14 +19,19 @@ from wildtally.datasets.catalog import as_cells, with_stated
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.flights.survey import photo_resolutions
 from wildtally.imagery.bands import GREY, RGB
-from wildtally.inference.counter import Failure, Tally, count_columns, count_row, fetched
+from wildtally.inference.counter import (
+    POINT_COLUMNS,
+    Failure,
+    Tally,
+    count_columns,
+    count_row,
+    fetched,
+)
 from wildtally.inference.loading import load_counter
 from wildtally.inference.runtimes import load_runtime
 from wildtally.storage.paths import AnyPath
 
 Images: TypeAlias = np.ndarray | Sequence[np.ndarray] | Inputs
-
-_POINT_COLUMNS = ["image", "x", "y", "score", "class"]
 
 
 class Model:
@@ -94,7 +99,7 @@ class Model:
             assert found is not None
             classes = np.array(self.classes, object)[found.classes]
             columns = [name, *found.xy.round(2).T, found.scores.astype(float).round(4), classes]
-            tables.append(pd.DataFrame(dict(zip(_POINT_COLUMNS, columns, strict=True))))
+            tables.append(pd.DataFrame(dict(zip(POINT_COLUMNS, columns, strict=True))))
         return pd.concat(tables, ignore_index=True)
 
     def _results(

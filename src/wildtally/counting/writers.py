@@ -19,7 +19,7 @@ from wildtally.errors import ImageError
 from wildtally.imagery.geo import Georeference, Points, Window, reproject
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.preview import thumbnail
-from wildtally.inference.counter import Tally
+from wildtally.inference.counter import POINT_COLUMNS, Tally
 from wildtally.inference.drift import signs_of, unlike
 from wildtally.inference.peaks import Detections
 from wildtally.models.bundle import Imagery
@@ -38,7 +38,6 @@ class Place(Protocol):
 
 DetectionWriter = Callable[[str, Place, Detections, Sequence[str]], None]
 
-_FIELDS = ("image", "x", "y", "score", "class")
 # Each append reopens the file, and adds to its spatial index a point at a time.
 _BATCH_POINTS = 200_000
 _WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
@@ -97,7 +96,7 @@ class _Layer:
             self._path,
             _as_wkb(xy),
             fields,
-            _FIELDS,
+            POINT_COLUMNS,
             layer="detections",
             driver="GPKG",
             geometry_type="Point",
@@ -115,7 +114,7 @@ def _as_wkb(xy: NDArray[np.float64]) -> NDArray[np.object_]:
     return points.view(f"V{_WKB_POINT.itemsize}").astype(object)
 
 
-_COLUMNS = ["image", "x", "y", "score", "class", "map_x", "map_y", "longitude", "latitude"]
+_COLUMNS = [*POINT_COLUMNS, "map_x", "map_y", "longitude", "latitude"]
 # A row takes ten times the memory of its point, and a scene can hold millions.
 _AT_A_TIME = 100_000
 

@@ -22,6 +22,8 @@ from wildtally.inference.radiometry import Region
 from wildtally.inference.suitability import Suitability
 from wildtally.storage.prefetch import fetched_ahead
 
+POINT_COLUMNS = ("image", "x", "y", "score", "class")
+
 
 @dataclass(frozen=True)
 class Target:

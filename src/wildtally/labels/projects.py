@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from wildtally.labels.readers.base import SOURCE_FIELD
 from wildtally.storage.files import write_text
+from wildtally.storage.results import SOURCE_FIELD
 
 _DOT_PX = 5
 

@@ -1,6 +1,6 @@
 """Label refinement, after Hoekendijk et al. 2021: where it stands, and what to do next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,7 +23,7 @@ from wildtally.recounts.selection import (
 )
 from wildtally.recounts.sheets import SHEET
 from wildtally.reports.page import counted
-from wildtally.storage.leases import folder_lease
+from wildtally.storage.leases import Confirm, folder_lease
 from wildtally.storage.ownership import Output, drafting, publish
 from wildtally.storage.paths import AnyPath
 from wildtally.study.settings import Study
@@ -88,7 +88,7 @@ def advance(
 
 
 class _Work:
-    def __init__(self, study: Study, ledger: Ledger, confirm_lease: Callable[[], None]) -> None:
+    def __init__(self, study: Study, ledger: Ledger, confirm_lease: Confirm) -> None:
         self.folder, self._confirm_lease = recounts_folder(study), confirm_lease
         self.plans, self.pool = read_plans(self.folder), Pool.read(study)
         if news := new_recounts(self.plans, self.pool):

@@ -30,7 +30,8 @@ _RESULTS = [
         (_SHEET, "plan.json", {"kind", "requests", "round", "names"}),
     ]
 ]
-_EXPORTED_FROM = "wildtally_image"
+# The field in which a project for a labelling tool names the image behind each picture.
+SOURCE_FIELD = "wildtally_image"
 
 Found = tuple[AnyPath, dict[str, str]]
 
@@ -65,10 +66,10 @@ def _record(path: str) -> Any:
 def _exported(folder: str) -> set[str]:
     """The pictures that a project for a labelling tool says we made from other images."""
     with suppress(TypeError, KeyError):
-        return set(_record(f"{folder}/detections.pnt")["custom_fields"]["data"][_EXPORTED_FROM])
+        return set(_record(f"{folder}/detections.pnt")["custom_fields"]["data"][SOURCE_FIELD])
     with suppress(TypeError, KeyError):
         tasks = (task["data"] for task in _record(f"{folder}/tasks.json"))
-        return {unquote(one["image"]).rpartition("/")[2] for one in tasks if one[_EXPORTED_FROM]}
+        return {unquote(one["image"]).rpartition("/")[2] for one in tasks if one[SOURCE_FIELD]}
     return set()
 
 

@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 
 from wildtally.errors import StoreError
 from wildtally.progress import note
-from wildtally.storage.leases import lease
+from wildtally.storage.leases import Confirm, lease
 from wildtally.tracking.client import connect, is_local
 
 # A claim is written once, so that one which was taken away cannot come back with a heartbeat.
@@ -27,7 +27,7 @@ _BEATS_A_TERM, _LOOKS_A_TERM = 6, 60
 
 
 @contextmanager
-def champion_lease(name: str) -> Iterator[Callable[[], None]]:
+def champion_lease(name: str) -> Iterator[Confirm]:
     """Call what it gives just before the alias moves: that raises if another has taken over."""
     if is_local():
         with lease("champion", name):

@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -19,6 +19,7 @@ from wildtally.arguments import public
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import CARD, Bundle
 from wildtally.results import Record
+from wildtally.storage.leases import Confirm
 from wildtally.tracking.client import connect, is_missing, retry_mlflow
 from wildtally.tracking.lease import champion_lease
 
@@ -125,7 +126,7 @@ def rollback(name: str) -> Version:
         return _describe(restored, restored)
 
 
-def set_champion(name: str, version: int, *, reason: str, confirm: Callable[[], None]) -> Version:
+def set_champion(name: str, version: int, *, reason: str, confirm: Confirm) -> Version:
     """Move the alias. The caller holds the model's lease, and `confirm` raises if it is lost."""
     with connect() as client:
         if version not in [known.version for known in list_models(name)]:

@@ -22,9 +22,6 @@ from wildtally.storage.listing import beside
 from wildtally.storage.paths import AnyPath
 from wildtally.study.settings import LabelSource
 
-# In a file that we exported, this field leads from each picture back to the image that it shows.
-SOURCE_FIELD = "wildtally_image"
-
 
 @dataclass(frozen=True)
 class LabelFile:

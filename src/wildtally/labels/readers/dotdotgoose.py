@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from wildtally.labels.marks import AS_STORED, UPRIGHT
 from wildtally.labels.readers.base import (
     NOTHING_FOUND,
-    SOURCE_FIELD,
     LabelFile,
     Mark,
     Reader,
     point,
 )
+from wildtally.storage.results import SOURCE_FIELD
 
 
 def _marks(file: LabelFile) -> Iterator[Mark]:

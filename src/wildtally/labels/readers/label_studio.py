@@ -10,7 +10,6 @@ from urllib.parse import unquote
 from wildtally.labels.marks import UPRIGHT
 from wildtally.labels.readers.base import (
     NOTHING_FOUND,
-    SOURCE_FIELD,
     LabelFile,
     Mark,
     Reader,
@@ -18,6 +17,7 @@ from wildtally.labels.readers.base import (
     number,
     outline,
 )
+from wildtally.storage.results import SOURCE_FIELD
 
 # Label Studio's own parts of an address: a host and a storage route. The prefix that it gives
 # an upload stays, since only that tells two uploads of one name apart.
