@@ -31,6 +31,8 @@ from wildtally.study.settings import LabelSource
 POINT = ("x", "y")
 BOX = ("xmin", "ymin", "xmax", "ymax")
 GEOMETRY = "geometry"
+CHECKED_AREA = "checked_area"
+"""Where only a part of an image was looked at: that part, as WKT in pixels."""
 _HERDNET_BOX = ("x_min", "y_min", "x_max", "y_max")
 POSITIONS = (*POINT, *BOX, *_HERDNET_BOX, GEOMETRY)
 MAPPABLE = (*TEXT_COLUMNS, *POINT, *BOX, GEOMETRY, "score")
