@@ -98,6 +98,8 @@ class ModelRecord(BaseModel):
     classes: tuple[str, ...] = ()
     declared_bands: tuple[str, ...] | None = None
     training_pictures: list[str] = []
+    threshold: float | None = None
+    """A detector's."""
 
     @classmethod
     def of(cls, bundle: Bundle, uri: str) -> Self:
@@ -107,6 +109,7 @@ class ModelRecord(BaseModel):
             classes=bundle.card.classes,
             declared_bands=bundle.card.imagery.declared_bands,
             training_pictures=sorted(set(bundle.provenance().samples.values())),
+            threshold=getattr(bundle.card, "threshold", None),
         )
 
     @classmethod
