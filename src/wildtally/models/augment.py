@@ -1,6 +1,6 @@
 """Standardising whole batches of pixels, and changing them at random, on the network's device."""
 
-from functools import cache
+from functools import cache, reduce
 
 import torch
 from torch import Tensor
@@ -12,6 +12,12 @@ from wildtally.study.settings import Augmentation
 _CLOUD_CELLS = (3, 6, 12)
 _CLOUD_BRIGHTNESS_STD = 3.0
 _THICKEST_CLOUD = 0.7
+_FLIPS: dict[str, list[list[int]]] = {
+    "none": [[]],
+    "horizontal": [[], [3]],
+    "all": [[], [2], [3], [2, 3]],
+}
+_SCALE_STEPS = (1, 0.5, 0, 0, 0, 0, -0.5, -1)
 
 
 def standardise(values: Tensor, valid: Tensor | None, scaling: Scaling) -> Tensor:
@@ -32,13 +38,23 @@ def _constant(values: tuple[object, ...], device: torch.device) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=device)
 
 
+def scale_factor(strength: float, draw: float) -> float:
+    """From a uniform `draw`. Half of the examples keep their size, and the others take one of a
+    few, since a GPU's work is laid out anew for each.
+
+    >>> [round(scale_factor(0.3, draw), 2) for draw in (0, 0.2, 0.3, 0.7, 0.8, 0.99)]
+    [0.7, 0.84, 1.0, 1.0, 1.2, 1.43]
+    """
+    return float((1 - strength) ** _SCALE_STEPS[int(draw * len(_SCALE_STEPS))])
+
+
 def augment(
     pixels: Tensor, *maps: Tensor, settings: Augmentation, scaling: Scaling
 ) -> list[Tensor]:
     """`maps` are flipped and turned with the pixels. With maps there is no warp or zoom."""
     if settings.lighting or settings.haze:
         # Nodata is exactly 0 in every band, and must stay so.
-        valid = pixels.abs().amax(1, keepdim=True) > 0
+        valid = reduce(torch.logical_or, pixels.split(1, dim=1), _constant((0,), pixels.device))
         if settings.lighting:
             pixels = _relight(pixels, settings.lighting, scaling)
         if settings.haze:
@@ -48,6 +64,11 @@ def augment(
         pixels = _warp(pixels, settings.warp, settings.zoom, scaling)
     pixels, *turned = _reorient([pixels, *maps], settings.flips)
     return [pixels.contiguous(memory_format=torch.channels_last), *turned]
+
+
+def rescaled(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """NCHW pixels with this height and width, as sharp as they were."""
+    return functional.interpolate(pixels, size, mode="bicubic", antialias=True)
 
 
 def _uniform(like: Tensor, columns: int = 1) -> Tensor:
@@ -101,9 +122,12 @@ def _warp(pixels: Tensor, warp: float, zoom: float, scaling: Scaling) -> Tensor:
 
 
 def _reorient(tensors: list[Tensor], flips: str) -> list[Tensor]:
-    for axis in {"none": [], "horizontal": [3], "all": [2, 3]}[flips]:
-        chosen = _uniform(tensors[0]) > 0
-        tensors = [torch.where(chosen, tensor.flip(axis), tensor) for tensor in tensors]
+    # A batch is in random order, so each way of flipping can take one run of it.
+    ways = [_FLIPS[flips][index] for index in torch.randperm(len(_FLIPS[flips])).tolist()]
+    if len(ways) > 1:
+        tensors = [
+            torch.cat(list(map(torch.flip, it.tensor_split(len(ways)), ways))) for it in tensors
+        ]
     # One draw for the batch, because it swaps height and width.
     if flips == "all" and torch.rand(()) < 0.5:
         tensors = [tensor.transpose(2, 3) for tensor in tensors]

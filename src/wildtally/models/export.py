@@ -12,12 +12,13 @@ from torch.nn.functional import avg_pool2d
 from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
 from wildtally.models.regressors import Pooled, SummedMap
-from wildtally.models.unets import LightUNet, VggUNet
+from wildtally.models.unets import FastUNet, LightUNet, VggUNet
 
 NETWORKS: dict[str, Callable[..., Network]] = {
     "summed_map": SummedMap,
     "pooled": Pooled,
     "light_unet": LightUNet,
+    "fast_unet": FastUNet,
     "vgg_unet": VggUNet,
 }
 

@@ -1,6 +1,7 @@
 """Networks that give a map of where animals are."""
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,22 +18,35 @@ class LightUNet(Detector):
     """A ResNet's first three stages under a narrow decoder that ends at half resolution."""
 
     output_stride = 2
-    _WIDTHS = (64, 64, 32)
-    strides = (2, 4, 8, 16)
+    strides: ClassVar[tuple[int, ...]] = (2, 4, 8, 16)
+    _WIDTHS: ClassVar[tuple[int, ...]] = (64, 64, 32)
 
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
         super().__init__(encoder, bands=bands, pretrained=pretrained)
         deepest, *skips = reversed(self.encoder.feature_info.channels())
         below = [deepest, *self._WIDTHS[:-1]]
         self.ups = nn.ModuleList(map(_AddingUp, below, skips, self._WIDTHS))
-        self.logits = _logit_layer(self._WIDTHS[-1], classes)
+        self.logits = _logit_layer(self._WIDTHS[-1], classes, cells=self._cells_across**2)
+
+    @property
+    def _cells_across(self) -> int:
+        """Of the output, in one of the decoder's last map."""
+        return self.strides[0] // self.output_stride
 
     def inner_logits(self, pixels: Tensor) -> Tensor:
         features, *skips = reversed(self.encoder(pixels))
         for up, skip in zip(self.ups, skips, strict=True):
             features = up(features, skip)
         logits: Tensor = self.logits(features).float()
-        return logits
+        across = self._cells_across
+        return functional.pixel_shuffle(logits, across) if across > 1 else logits
+
+
+class FastUNet(LightUNet):
+    """Its decoder ends at quarter resolution, where each cell answers for four."""
+
+    strides = (4, 8, 16)
+    _WIDTHS = (64, 32)
 
 
 class _AddingUp(nn.Module):
@@ -96,9 +110,9 @@ class VggUNet(Detector):
         return (logits[:, spare:-spare, spare:-spare],)
 
 
-def _logit_layer(width: int, classes: int) -> nn.Conv2d:
-    layer = nn.Conv2d(width, classes, 1)
-    layer.bias = nn.Parameter(torch.full([classes], _PRIOR_LOGIT - math.log(classes)))
+def _logit_layer(width: int, classes: int, *, cells: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(width, classes * cells, 1)
+    layer.bias = nn.Parameter(torch.full([classes * cells], _PRIOR_LOGIT - math.log(classes)))
     return layer
 
 

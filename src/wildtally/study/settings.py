@@ -130,6 +130,9 @@ class Augmentation(Settings):
         0, ge=0, le=0.4, description="Regression: the strength of a perspective warp."
     )
     zoom: Fraction = Field(0, description="Regression: the largest zoom, as 0.05 for 5%.")
+    scale: float = Field(
+        0, ge=0, le=0.5, description="How much smaller animals may be shown, and as much larger."
+    )
     haze: Fraction = Field(0, description="The share of examples that get simulated thin cloud.")
 
 
@@ -208,7 +211,7 @@ class Study(Settings):
     resolution: ResolutionText | None = Field(
         None, description="Of a pixel on the ground, where neither files nor table say."
     )
-    recipe: Literal["default", "paper"] = "default"
+    recipe: Literal["default", "fast", "paper"] = "default"
     seed: int = Field(0, ge=0, lt=2**31)
     split: Splitting
     model: Model

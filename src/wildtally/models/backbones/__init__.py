@@ -3,13 +3,13 @@
 import timm
 
 from wildtally.errors import WildtallyError
-from wildtally.models.backbones import convnext, resnet, vgg
+from wildtally.models.backbones import convnext, plain, resnet, vgg
 from wildtally.models.backbones.base import Backbone
 
-FAMILIES: list[type[Backbone]] = [resnet.ResNet, vgg.Vgg, convnext.ConvNeXt]
+FAMILIES: list[type[Backbone]] = [resnet.ResNet, vgg.Vgg, convnext.ConvNeXt, plain.Plain]
 
 
 def backbone_named(name: str) -> Backbone:
-    if not timm.is_model(name):
+    if not (timm.is_model(name) or name in plain.Plain.prefixes):
         raise WildtallyError(f"`model.encoder` is {name!r}, which timm does not have")
     return next((family for family in FAMILIES if name.startswith(family.prefixes)), Backbone)(name)

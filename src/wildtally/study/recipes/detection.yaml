@@ -1,7 +1,7 @@
-default:
+default: &default
   split: {test: proportional, blocks: true}
   model: {network: light_unet, encoder: resnet18.tv_in1k}
-  training:
+  training: &training
     batch_size: 16
     optimizer: muon
     learning_rate: 0.003
@@ -9,6 +9,13 @@ default:
     weight_decay: 0.01
     loss: focal
     augmentation: {flips: all, lighting: 0.2}
+
+fast:
+  <<: *default
+  model: {network: fast_unet, encoder: plain}
+  training:
+    <<: *training
+    learning_rate: 0.006
 
 # Bowler et al. 2020
 paper:

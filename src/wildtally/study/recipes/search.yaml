@@ -22,6 +22,11 @@ light_unet: &detector
   training.learning_rate: {low: 0.0002, high: 0.005, log: true}
   training.batch_size: [8, 16, 32]
 
+fast_unet:
+  <<: *detector
+  model.encoder: [plain]
+  training.learning_rate: {low: 0.001, high: 0.02, log: true}
+
 vgg_unet:
   <<: *detector
   model.encoder: [vgg11.tv_in1k, vgg16.tv_in1k, vgg19.tv_in1k]

@@ -16,7 +16,7 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.geo import Window
 from wildtally.inference.peaks import find_peaks
 from wildtally.labels.matching import hits_by_score
-from wildtally.models.augment import augment
+from wildtally.models.augment import augment, rescaled, scale_factor
 from wildtally.models.bundle import Card, DetectionCard
 from wildtally.models.export import NETWORKS
 from wildtally.models.losses import focal_loss
@@ -65,7 +65,7 @@ def paint_targets(
     return targets
 
 
-def _padded(chips: PreparedChips, index: int, window: Window, card: DetectionCard) -> Example:
+def _padded(chips: PreparedChips, index: int, window: Window) -> Example:
     """Stored values, and where they are valid and scored: nowhere outside the tile."""
     height, width = chips.shapes[index]
     tile = Window(0, 0, width, height)
@@ -77,6 +77,23 @@ def _padded(chips: PreparedChips, index: int, window: Window, card: DetectionCar
     values[inside.within(window)] = stored
     valid[inside.within(window)] = chip.pixels.valid_mask
     scored[inside.within(window)] = chip.scored
+    return values, valid, scored
+
+
+def _resized(crop: Example, side_px: int) -> Example:
+    values, *masks = crop
+    if len(values) == side_px:
+        return crop
+    planes = torch.from_numpy(values.astype(np.float32)).permute(2, 0, 1)[None]
+    resized = rescaled(planes, (side_px, side_px))[0].permute(1, 2, 0).numpy()
+    if values.dtype.kind != "f":
+        resized = resized.round().clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max)
+    nearest = ((np.arange(side_px) + 0.5) * len(values) / side_px).astype(int)
+    return resized.astype(values.dtype, order="C"), *(mask[nearest][:, nearest] for mask in masks)
+
+
+def _by_cell(crop: Example, card: DetectionCard) -> Example:
+    values, valid, scored = crop
     middle = card.output_stride // 2
     return values, valid, scored[middle :: card.output_stride, middle :: card.output_stride]
 
@@ -91,6 +108,7 @@ class Crops:
     sigma_px: float | None
     in_an_epoch: int | None
     """Without it, an epoch is the paper's: one crop of each tile, wherever it falls."""
+    scale_change: float = 0
 
     def __len__(self) -> int:
         return self.in_an_epoch or len(self.chips)
@@ -104,19 +122,23 @@ class Crops:
         choices = self.label_sets[tile]
         marks = choices[random.integers(len(choices))]
 
+        factor = scale_factor(self.scale_change, random.random()) if self.scale_change else 1
+        side_px, border_px = round(self.crop_px / factor), round(self.border_px / factor)
         size = np.array(self.chips.shapes[tile][::-1])
         # Drawing past the edges and clipping shows a tile's rim as often as its middle.
-        corner = random.uniform(-self.crop_px / 4, np.maximum(size - self.crop_px * 3 / 4, 0))
+        corner = random.uniform(-side_px / 4, np.maximum(size - side_px * 3 / 4, 0))
         if steered and len(marks):
-            inner = random.uniform(self.border_px, self.crop_px - self.border_px, 2)
+            inner = random.uniform(border_px, side_px - border_px, 2)
             corner = marks[random.integers(len(marks)), :2] - inner
-        last = np.maximum(size - self.crop_px, 0) + self.border_px
-        col, row = np.clip(corner, -self.border_px, last).astype(int).tolist()
+        last = np.maximum(size - side_px, 0) + border_px
+        col, row = np.clip(corner, -border_px, last).astype(int).tolist()
 
         card = self.card
-        *pixels, scored = _padded(self.chips, tile, Window(col, row, *[self.crop_px] * 2), card)
+        crop = _padded(self.chips, tile, Window(col, row, side_px, side_px))
+        *pixels, scored = _by_cell(_resized(crop, self.crop_px), card)
+        zoom = np.array([*[self.crop_px / side_px] * 2, 1, 1], np.float32)
         targets = paint_targets(
-            marks - np.array([col, row, 0, 0], np.float32),
+            (marks - np.array([col, row, 0, 0], np.float32)) * zoom,
             len(scored),
             classes=len(card.classes),
             stride=card.output_stride,
@@ -153,7 +175,9 @@ class WholeTiles:
     def draw(self, index: int, random: np.random.Generator) -> Example:
         step = self.card.alignment_px
         height, width = (math.ceil(side / step) * step for side in self.chips.shapes[index])
-        *pixels, scored = _padded(self.chips, index, Window(0, 0, width, height), self.card)
+        *pixels, scored = _by_cell(
+            _padded(self.chips, index, Window(0, 0, width, height)), self.card
+        )
         return *pixels, scored, self.marks[index][:, :2]
 
 
@@ -260,6 +284,7 @@ def build_setup(data: SplitData, like: Card | None) -> DetectionSetup:
         border_px=network.border_px,
         sigma_px=geometry.sigma_px if settings.target == "gaussian" else None,
         in_an_epoch=None if draw else max(2, round(epoch_px / crop_px**2)),
+        scale_change=settings.augmentation.scale,
     )
     return DetectionSetup(
         card=card,

@@ -1,0 +1,60 @@
+"""A small encoder of our own, which learns from nothing and counts several times as fast.
+
+It has only dense 3×3 convolutions. A CPU runs those best, and they lose least in 8 bits.
+"""
+
+from typing import Any
+
+from timm.models import FeatureInfo
+from torch import Tensor, nn
+
+from wildtally.models.backbones.base import Backbone
+
+# By stride: the width, and how many convolutions follow the one that halves the map.
+_STAGES = {2: (16, 0), 4: (32, 1), 8: (64, 2), 16: (96, 1), 32: (128, 1)}
+
+
+class Plain(Backbone):
+    prefixes = ("plain",)
+
+    def build(self, *, bands: int, strides: list[int], pretrained: bool) -> Any:
+        return _Encoder(bands, strides)
+
+    def freeze(self, encoder: nn.Module) -> None:
+        """It knows nothing yet that is worth keeping."""
+
+
+class _Encoder(nn.Module):
+    def __init__(self, bands: int, strides: list[int]) -> None:
+        super().__init__()
+        self.stages, maps, inputs = nn.ModuleList(), list[dict[str, Any]](), bands
+        for stride, (width, depth) in _STAGES.items():
+            if stride <= max(strides):
+                blocks = (_Residual(width) for _ in range(depth))
+                halving = _normalised(inputs, width, stride=2)
+                self.stages.append(nn.Sequential(*halving, nn.ReLU(inplace=True), *blocks))
+                maps.append(
+                    {"num_chs": width, "reduction": stride, "module": f"stages.{len(maps)}"}
+                )
+                inputs = width
+        self.feature_info = FeatureInfo(maps, tuple(list(_STAGES).index(it) for it in strides))
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        maps = [features := stage(features) for stage in self.stages]
+        return [maps[index] for index in self.feature_info.out_indices]
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.change = _normalised(width, width, stride=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        changed: Tensor = self.change(features) + features
+        return changed.relu_()
+
+
+def _normalised(inputs: int, outputs: int, *, stride: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False), nn.BatchNorm2d(outputs)
+    )
