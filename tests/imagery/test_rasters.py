@@ -205,3 +205,18 @@ def test_a_sweep_decodes_each_strip_once_though_the_spool_is_capped(monkeypatch)
             np.testing.assert_array_equal(got.values, expected.values)
             np.testing.assert_array_equal(got.valid_mask, expected.valid_mask)
     assert sum(window.height for window in source.reads) == 203
+
+
+def test_an_overview_is_given_only_by_a_file_that_stores_one(tmp_path):
+    values = noise(16, 24, 4, "uint16").repeat(16, axis=0).repeat(16, axis=1)
+    values[:64] = 0
+    path = write_raster(tmp_path / "a.tif", values, names=BGRN, nodata=0)
+    with open_image(ImageFiles(path)) as image:
+        assert image.overview(4) is None
+    with rasterio.open(path, "r+") as raster:
+        raster.build_overviews([2, 4])
+    with open_image(ImageFiles(path), bands=RGB) as image:
+        pixels = image.overview(8).read(Window(10, 4, 30, 20))
+        assert image.overview(64) is None
+    np.testing.assert_array_equal(pixels.values, values[::8, ::8, 2::-1][4:24, 10:40])
+    assert pixels.valid.sum() == 30 * 16

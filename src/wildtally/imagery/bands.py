@@ -112,6 +112,10 @@ class Rebanded(Image):
         view = self._source.resized(width, height, sharp=sharp)
         return Rebanded(view, self._order, self.facts.bands, self.facts.assumed_bands)
 
+    def overview(self, factor: int) -> Image | None:
+        view = self._source.overview(factor)
+        return view and Rebanded(view, self._order, self.facts.bands, self.facts.assumed_bands)
+
     def close(self) -> None:
         self._source.close()
 
@@ -152,7 +156,7 @@ class WithPan(Image):
         across, down = _axes(colour.facts, pan.facts, files)
         on_pan_grid = replace(pan.facts, bands=colour.facts.bands, dtype=colour.facts.dtype)
         self._upsampled = Resampled(colour, on_pan_grid, across=across, down=down)
-        self._colour, self._pan = colour, pan
+        self._colour, self._pan, self._files = colour, pan, files
         self.facts = replace(
             pan.facts,
             bands=(*colour.facts.bands, PAN),
@@ -163,6 +167,12 @@ class WithPan(Image):
         colour, pan = self._upsampled.read(window), self._pan.read(window)
         values = np.concatenate([colour.values, pan.values], axis=2)
         return Pixels.masked(values, colour.valid_mask & pan.valid_mask)
+
+    def overview(self, factor: int) -> Image | None:
+        rest = factor * self._colour.facts.width // self._pan.facts.width
+        colour = self._colour.overview(rest) if rest > 1 else self._colour
+        pan = self._pan.overview(factor)
+        return colour and pan and WithPan(colour, pan, self._files)
 
     def close(self) -> None:
         self._colour.close()

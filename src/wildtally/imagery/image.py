@@ -262,6 +262,12 @@ class Image(ABC):
         across, down = Axis(facts.width / width, 0, sharp), Axis(facts.height / height, 0, sharp)
         return Resampled(self, facts.resized(width, height), across=across, down=down)
 
+    def overview(self, factor: int) -> "Image | None":
+        """The same extent, `factor` times as coarse, if the file gives that without being read in
+        full. It is for looking at: its values depend on how the file was written.
+        """
+        return None
+
     def close(self) -> None:  # noqa: B027 (a view holds nothing)
         """Let go of files and memory."""
 

@@ -86,6 +86,9 @@ class Photo(Image):
             return super().resized(width, height, sharp=sharp)
         return Photo(self._path, size=(width, height), as_stored=self._as_stored)
 
+    def overview(self, factor: int) -> Image:
+        return self.resized(*self.facts.scaled_size(1 / factor))
+
     def close(self) -> None:
         self._pixels = None
 

@@ -1,6 +1,8 @@
 """Any imagery as a picture that people can look at."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +14,55 @@ from wildtally.imagery.image import Image, Pixels
 _STRETCH_PERCENTILES = (1, 99.9)
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """From values to colours. With one for all of a scene, its parts look alike."""
+
+    bands: Sequence[str]
+    pan_offset: float = 0
+    low: float = 0
+    high: float = 255
+
+    @classmethod
+    def measure(cls, pixels: Pixels, bands: Sequence[str]) -> Self:
+        """8-bit values stay as they are."""
+        is_deep = pixels.values.dtype != np.uint8
+        if not (is_deep or PAN in bands) or not (valid := pixels.valid_mask).any():
+            return cls(bands)
+        values, stretch = pixels.values[valid], cls(bands)
+        if PAN in bands:
+            stretch = cls(bands, float(_detail(values, bands).mean()))
+        if not is_deep:
+            return stretch
+        low, high = np.percentile(stretch._sharpened(values), _STRETCH_PERCENTILES).tolist()
+        return replace(stretch, low=low, high=high)
+
+    def apply(self, pixels: Pixels) -> NDArray[np.uint8]:
+        """Nodata is black."""
+        if pixels.values.dtype == np.uint8 and PAN not in self.bands:
+            rgb: NDArray[np.uint8] = pixels.values.take(_shown_bands(self.bands), axis=-1)
+        else:
+            shown = self._sharpened(pixels.values) - self.low
+            rgb = (shown * (255 / (self.high - self.low or 1))).clip(0, 255).round().astype("uint8")
+        if pixels.valid is not None:
+            rgb[~pixels.valid] = 0
+        return rgb
+
+    def _sharpened(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        shown = values[..., _shown_bands(self.bands)].astype(np.float32)
+        if PAN in self.bands:
+            shown += (_detail(values, self.bands) - self.pan_offset)[..., None]
+        return shown
+
+
+def _detail(values: NDArray[Any], bands: Sequence[str]) -> NDArray[Any]:
+    colours = values[..., _shown_bands(bands)].mean(axis=-1, dtype=np.float32)
+    return np.asarray(values[..., bands.index(PAN)] - colours)
+
+
 def to_rgb(pixels: Pixels, bands: Sequence[str]) -> NDArray[np.uint8]:
     """8-bit values as they are and deeper ones stretched, sharpened by any pan band."""
-    shown = pixels.values[..., _shown_bands(bands)].astype(np.float32)
-    valid = pixels.valid_mask
-    if not valid.any():
-        return np.zeros(shown.shape, np.uint8)
-    if PAN in bands:
-        detail = pixels.values[..., bands.index(PAN)] - shown.mean(axis=2)
-        shown += (detail - detail[valid].mean())[..., None]
-    if pixels.values.dtype != np.uint8:
-        low, high = np.percentile(shown[valid], _STRETCH_PERCENTILES)
-        shown = (shown - low) * (255 / (high - low or 1))
-    shown[~valid] = 0
-    return shown.clip(0, 255).round().astype(np.uint8)
+    return Stretch.measure(pixels, bands).apply(pixels)
 
 
 def _shown_bands(bands: Sequence[str]) -> list[int]:

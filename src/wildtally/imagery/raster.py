@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from copy import copy
 from io import BufferedRandom
 from typing import Any
 
@@ -27,6 +28,8 @@ from wildtally.imagery.location import locate
 from wildtally.storage.paths import as_path
 from wildtally.storage.threads import stop_if_abandoned
 
+# Beyond a file's own overviews, GDAL takes every so many of their pixels.
+_MOST_SKIPPED = 4
 _SAMPLES_ACROSS = 4
 _SAMPLE_PX = 64
 _OPAQUE = (1, 255, 65535)
@@ -142,6 +145,9 @@ class SpooledStrips(Image):
         rows = Window(0, slab * self._slab_rows, self.facts.width, self._slab_rows)
         return rows.intersection(self.facts.extent)
 
+    def overview(self, factor: int) -> Image | None:
+        return self._source.overview(factor)
+
     def close(self) -> None:
         self._values.close()
         self._valid.close()
@@ -176,7 +182,7 @@ class Raster(Image):
         self._alpha = alpha_index(dataset, expected_bands=expected_bands)
         self._indexes = [index for index in dataset.indexes if index != self._alpha]
         self._has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        self._palette = _palette(dataset)
+        self._palette, self._step = _palette(dataset), (1.0, 1.0)
         dtypes = {dataset.dtypes[index - 1] for index in self._indexes}
         if len(dtypes) != 1 or "complex" in dataset.dtypes[0]:
             raise ImageError(
@@ -201,14 +207,26 @@ class Raster(Image):
         return Pixels.masked(np.stack(list(planes), axis=2), valid)
 
     def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        ranges = ((window.row, window.bottom), (window.col, window.right))
-        planes = dataset.read(self._indexes, window=ranges)
+        across, down = self._step
+        rows = (window.row * down, min(window.bottom * down, dataset.height))
+        cols = (window.col * across, min(window.right * across, dataset.width))
+        part = {"window": (rows, cols), "out_shape": (window.height, window.width)}
+        planes = dataset.read(self._indexes, **part)
         valid = _has_data(planes, dataset.nodata)
         if self._alpha:
-            valid &= dataset.read(self._alpha, window=ranges) > 0
+            valid &= dataset.read(self._alpha, **part) > 0
         if self._has_mask:
-            valid &= dataset.read_masks(1, window=ranges) > 0
+            valid &= dataset.read_masks(1, **part) > 0
         return planes, valid
+
+    def overview(self, factor: int) -> Image | None:
+        stored = self._source.use(lambda dataset: dataset.overviews(1))
+        if not any(factor / _MOST_SKIPPED <= own <= factor for own in stored):
+            return None
+        view, (width, height) = copy(self), self.facts.scaled_size(1 / factor)
+        view.facts, view._held = self.facts.resized(width, height), ExitStack()
+        view._step = (self.facts.width / width, self.facts.height / height)
+        return view
 
     def close(self) -> None:
         self._held.close()
