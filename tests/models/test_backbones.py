@@ -1,19 +1,38 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import timm
 import torch
 from torch import nn
 
+from tests.imagery.rasters import ArrayImage, noise
 from wildtally.errors import WildtallyError
+from wildtally.imagery.image import Scaling
 from wildtally.inference.openvino_runtime import import_openvino
+from wildtally.inference.scanner import Scanner, Tiling
 from wildtally.models import backbones
 from wildtally.models.backbones import backbone_named
 from wildtally.models.backbones.base import Backbone
 from wildtally.models.bundle import GRAPH
 from wildtally.models.export import NETWORKS, ChannelsLast, save_network
+from wildtally.models.unets import measure_reach_px
+from wildtally.training.optim import set_trainable
 
-# MobileNet has no family of its own here, and stands for all such.
-ENCODERS = ["resnet10t", "vgg11", "convnext_atto", "mobilenetv3_small_050"]
+# RegNet has no family of its own here, and stands for all such.
+ENCODERS = ["resnet10t", "vgg11", "convnext_atto", "mobilenetv3_small_050", "regnetx_002"]
+DINOV2 = "vit_small_patch14_dinov2"
+
+
+@pytest.fixture
+def _narrow_dinov2(monkeypatch):
+    create = timm.create_model
+
+    def narrow(name, **options):
+        small = {"embed_dim": 24, "depth": 4, "init_values": 1} if name == DINOV2 else {}
+        return create(name, **options | small)
+
+    monkeypatch.setattr(timm, "create_model", narrow)
 
 
 def regressor(encoder):
@@ -83,3 +102,55 @@ def test_a_new_family_is_one_class_and_one_line(monkeypatch, tmp_path):
     )
     counts = graph(pixels.numpy())[0]
     np.testing.assert_allclose(counts, ChannelsLast(network)(pixels)[0].detach(), rtol=1e-3)
+
+
+@pytest.mark.usefixtures("_narrow_dinov2")
+@pytest.mark.parametrize("encoder", [DINOV2, "mobilenetv3_small_050"])
+def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window(encoder):
+    torch.manual_seed(0)
+    network = NETWORKS["light_unet"](encoder, bands=3, classes=1, pretrained=False)
+    with torch.no_grad():
+        # Until its batch norms have statistics, little of the input reaches the deep layers.
+        for _ in range(20):
+            network(torch.randn(2, 3, 64, 64))
+    reach = measure_reach_px(network.eval(), bands=3)
+    image = ArrayImage(noise(70, 1500, 3) // np.linspace(1, 9, 1500, dtype=np.uint8)[:, None])
+
+    @torch.no_grad()
+    def run(pixels):
+        return [output.numpy() for output in ChannelsLast(network)(torch.from_numpy(pixels))]
+
+    def probabilities(window_px):
+        tiling, parts = Tiling(window_px, reach, network.alignment_px, 2, peak_radius=2), []
+        scanner = Scanner(run, scaling=Scaling((60,) * 3, (50,) * 3), tiling=tiling, min_score=0.5)
+        scanner.scan(image, scale=1, on_map=lambda _, part: parts.append(part))
+        return parts
+
+    (whole,), windows = probabilities(2000), probabilities(200)
+    assert len(windows) > 2
+    np.testing.assert_allclose(np.hstack(windows), whole, rtol=1e-4)
+
+
+@pytest.mark.usefixtures("_narrow_dinov2")
+@pytest.mark.parametrize("encoder", [DINOV2, "mobilenetv3_small_050"])
+@pytest.mark.parametrize("name", ["light_unet", "summed_map", "pooled"])
+def test_the_graph_is_the_network_and_all_that_learns_is_used(name, encoder, tmp_path):
+    network = NETWORKS[name](encoder, bands=4, classes=2, pretrained=False)
+    set_trainable(network, SimpleNamespace(frozen=False))
+    pixels = torch.randn(3, 160, 288, 4)
+    ChannelsLast(network)(pixels)[0].sum().backward()
+    assert all(it.grad is not None for it in network.parameters() if it.requires_grad)
+
+    save_network(network, tmp_path, bands=4)
+    graph = import_openvino().compile_model(
+        tmp_path / GRAPH, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
+    expected = ChannelsLast(network)(pixels)
+    assert expected[-1].shape[:3] == (3, 10, 18)
+    for output, wanted in zip(graph(pixels.numpy()).values(), expected, strict=True):
+        np.testing.assert_allclose(output, wanted.detach(), rtol=1e-3, atol=1e-4)
+
+
+def test_a_transformer_of_no_known_family_is_refused_with_the_names_that_work():
+    with pytest.raises(WildtallyError, match=f"cannot be used.*{DINOV2}"):
+        NETWORKS["summed_map"]("vit_tiny_patch16_224", bands=3, classes=1, pretrained=False)

@@ -15,7 +15,7 @@ from wildtally.imagery.image import Image, Pixels, Scales, Scaling
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
-from wildtally.inference.radiometry import Appraisal, Region, RegionGrid, describe_cells
+from wildtally.inference.radiometry import CELL_PX, Appraisal, Region, RegionGrid, describe_cells
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.progress import track
 from wildtally.storage.threads import map_ahead
@@ -123,7 +123,7 @@ class Scanner:
     """Finds what one pass over the whole image would, whatever the size of the windows.
 
     `network` turns NHWC pixels into NhwK logits and, for `appraise`, an embedding of each square
-    of `alignment_px`. Masks choose among the peaks and never alter the map, where their edges would
+    of `CELL_PX`. Masks choose among the peaks and never alter the map, where their edges would
     make peaks of their own.
     """
 
@@ -157,7 +157,7 @@ class Scanner:
             grid = RegionGrid(
                 target,
                 scales,
-                cell_px=self.tiling.alignment_px,
+                cell_px=CELL_PX,
                 bands=len(native.bands),
                 appraise=self.appraise,
             )

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle
+from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle, Card
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
 from wildtally.models.regressors import Pooled, SummedMap
 from wildtally.models.unets import FastUNet, LightUNet, VggUNet
@@ -79,10 +79,15 @@ def save_network(network: Network, folder: Path, *, bands: int) -> None:
         )
 
 
-def load_network(bundle: Bundle) -> Network:
-    card = bundle.card
-    network = NETWORKS[card.network](
+def build_network(card: Card) -> Network:
+    """With random weights."""
+    return NETWORKS[card.network](
         card.encoder, bands=len(card.imagery.bands), classes=len(card.classes), pretrained=False
     )
-    network.load_state_dict(load_file(bundle.folder / WEIGHTS))
+
+
+def load_network(bundle: Bundle) -> Network:
+    network, weights = build_network(bundle.card), load_file(bundle.folder / WEIGHTS)
+    # An earlier MobileNet was stored with stages that it never used.
+    network.load_state_dict({name: weights[name] for name in network.state_dict()})
     return network.eval()

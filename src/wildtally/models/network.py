@@ -35,7 +35,7 @@ class Network(nn.Module):
 
 
 class Detector(Network):
-    """Fully convolutional. Its one output is a logit for each cell and class, as NhwK."""
+    """Sees only so far. Its one output is a logit for each cell and class, as NhwK."""
 
     output_names = ("logits",)
     alignment_px = 16
@@ -44,6 +44,11 @@ class Detector(Network):
     """The last layer."""
     border_px = 0
     """How far into a crop the output of `inner_logits` begins."""
+
+    def __init__(self, encoder: str, *, bands: int, pretrained: bool) -> None:
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
+        self.backbone.confine(self.encoder)
+        self.alignment_px = self.backbone.alignment_px
 
     def inner_logits(self, pixels: Tensor) -> Tensor:
         """NKhw logits for as much of a training crop as the network answers for."""

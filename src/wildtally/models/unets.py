@@ -131,4 +131,7 @@ def measure_reach_px(detector: Detector, *, bands: int) -> int:
         reach = max(half - first * stride, last * stride - half - step)
         if reach < half:
             return reach
-    raise WildtallyError("`model.encoder` looks at a whole image at once: choose a plain ResNet")
+    raise WildtallyError(
+        "`model.encoder` looks at a whole image at once, so its detections would depend on how a "
+        "scene is cut up: choose a plain ResNet, a MobileNet or a DINOv2"
+    )

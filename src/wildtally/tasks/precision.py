@@ -20,6 +20,7 @@ from wildtally.inference.runtimes import (
     reduced_precisions,
     start_runtime,
 )
+from wildtally.models.backbones import backbone_named
 from wildtally.models.bundle import INT8_GRAPH, Bundle, Card, Device, Precision, PrecisionCheck
 from wildtally.progress import note
 from wildtally.tasks.base import Task, target_of
@@ -63,6 +64,8 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     for device in devices:
         for precision in reduced_precisions(device):
             if precision == "int8":
+                if not backbone_named(bundle.card.encoder).gains_from_int8:
+                    continue
                 _write_int8_graph(task, bundle)
             try:
                 runtime = start_runtime(bundle, device, precision)

@@ -118,7 +118,7 @@ def stages_of(setup: TrainingSetup) -> list[Stage]:
 
 def set_trainable(network: Network, stage: Stage) -> None:
     network.requires_grad_(True)
-    if stage.frozen:
+    if stage.frozen or network.backbone.always_frozen:
         network.freeze_encoder()
 
 

@@ -3,10 +3,17 @@
 import timm
 
 from wildtally.errors import WildtallyError
-from wildtally.models.backbones import convnext, plain, resnet, vgg
+from wildtally.models.backbones import convnext, dinov2, mobilenet, plain, resnet, vgg
 from wildtally.models.backbones.base import Backbone
 
-FAMILIES: list[type[Backbone]] = [resnet.ResNet, vgg.Vgg, convnext.ConvNeXt, plain.Plain]
+FAMILIES: list[type[Backbone]] = [
+    resnet.ResNet,
+    vgg.Vgg,
+    convnext.ConvNeXt,
+    mobilenet.MobileNet,
+    dinov2.DinoV2,
+    plain.Plain,
+]
 
 
 def backbone_named(name: str) -> Backbone:

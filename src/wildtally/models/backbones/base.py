@@ -24,31 +24,21 @@ class Backbone:
     """The layers up to this feature map are the early ones, which learn most slowly."""
     never_frozen: ClassVar[tuple[type[nn.Module], ...]] = (nn.BatchNorm2d, nn.GroupNorm)
     """The layers that go on learning in a frozen stage, to suit the new imagery."""
+    always_frozen: ClassVar[bool] = False
+    """Whether every stage of training is a frozen one."""
+    alignment_px: ClassVar[int] = 16
+    """Its maps to stride 16 shift with its input only in steps of this."""
+    gains_from_int8: ClassVar[bool] = True
 
     def build(self, *, bands: int, strides: list[int], pretrained: bool) -> Any:
         """An encoder that gives a feature map at each of `strides`, and ends with the last."""
-        if missing := sorted(set(strides) - set(self.strides)):
-            raise WildtallyError(
-                f"the encoder {self.name} has no features at stride {missing[0]}, which this "
-                "`model.network` needs: choose another encoder"
-            )
-        try:
-            encoder: Any = timm.create_model(
-                self.name,
-                pretrained=pretrained,
-                pretrained_cfg_overlay=self._cached_weights() if pretrained else None,
-                features_only=True,
-                out_indices=[self.strides.index(stride) for stride in strides],
-                in_chans=bands,
-            )
-        except Exception as error:
-            raise WildtallyError(
-                f"cannot load the encoder {self.name} ({error}). Its weights come from "
-                "huggingface.co on first use: check the connection, or copy them into the folder "
-                "that HF_HOME names. For a cluster, add the encoder to WEIGHTS in `make images`"
-            ) from error
+        self._require(strides)
+        indices = [self.strides.index(stride) for stride in strides]
+        encoder = self._create(
+            pretrained=pretrained, in_chans=bands, features_only=True, out_indices=indices
+        )
         if encoder.feature_info.reduction() != strides:
-            raise WildtallyError(f"the encoder {self.name} has no features at strides {strides}")
+            raise self._unsuited(f"it has no features at strides {strides}")
         return encoder
 
     def parameter_groups(self, encoder: Any) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
@@ -67,6 +57,43 @@ class Backbone:
         for layer in encoder.modules():
             if isinstance(layer, self.never_frozen):
                 layer.requires_grad_(True)
+
+    def confine(self, encoder: nn.Module) -> None:
+        """Change the layers that see the whole input, which a detector's must not."""
+
+    def _require(self, strides: list[int]) -> None:
+        if missing := sorted(set(strides) - set(self.strides)):
+            raise WildtallyError(
+                f"the encoder {self.name} has no features at stride {missing[0]}, which this "
+                "`model.network` needs: choose another encoder"
+            )
+
+    def _create(self, *, pretrained: bool, **options: Any) -> Any:
+        try:
+            return timm.create_model(
+                self.name,
+                pretrained=pretrained,
+                pretrained_cfg_overlay=self._cached_weights() if pretrained else None,
+                **options,
+            )
+        except Exception as error:
+            if pretrained:
+                # An architecture that cannot be built is not the connection's fault.
+                self._create(pretrained=False, **options)
+                raise WildtallyError(
+                    f"cannot load the encoder {self.name} ({error}). Its weights come from "
+                    "huggingface.co on first use: check the connection, or copy them into the "
+                    "folder that HF_HOME names. For a cluster, add the encoder to WEIGHTS in "
+                    "`make images`"
+                ) from error
+            raise self._unsuited(str(error)) from error
+
+    def _unsuited(self, why: str) -> WildtallyError:
+        return WildtallyError(
+            f"the encoder {self.name} cannot be used ({why}): choose a ResNet, a MobileNet or a "
+            "DINOv2, such as resnet18.tv_in1k, mobilenetv4_conv_small.e2400_r224_in1k or "
+            "vit_small_patch14_dinov2.lvd142m"
+        )
 
     def _cached_weights(self) -> dict[str, str] | None:
         """Left to itself, timm asks the hub on every load whether the weights have changed."""

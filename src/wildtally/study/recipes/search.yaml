@@ -3,7 +3,12 @@
 
 # Hoekendijk et al. 2021 compared ResNets, losses, rates and batch sizes.
 summed_map: &regressor
-  model.encoder: &resnets [resnet18.tv_in1k, resnet34.tv_in1k, resnet50.tv_in1k]
+  model.encoder: &encoders
+    - resnet18.tv_in1k
+    - resnet34.tv_in1k
+    - resnet50.tv_in1k
+    - mobilenetv4_conv_small.e2400_r224_in1k
+    - vit_small_patch14_dinov2.lvd142m
   training.loss: [huber, mse]
   training.learning_rate: {low: 0.0001, high: 0.003, log: true}
   training.batch_size: [8, 16, 32, 64]
@@ -15,7 +20,7 @@ pooled:
 
 # Bowler et al. 2020 compared focal losses and sets of training labels.
 light_unet: &detector
-  model.encoder: *resnets
+  model.encoder: *encoders
   training.focal_gamma: {low: 0, high: 3}
   training.focal_alpha: {low: 0.25, high: 0.9}
   training.labels: [majority, union, intersection, mixed, soft]
@@ -24,7 +29,7 @@ light_unet: &detector
 
 fast_unet:
   <<: *detector
-  model.encoder: [plain]
+  model.encoder: [plain, mobilenetv4_conv_small.e2400_r224_in1k]
   training.learning_rate: {low: 0.001, high: 0.02, log: true}
 
 vgg_unet:

@@ -303,7 +303,7 @@ def _choose_crop(shapes: list[tuple[int, int]], network: Detector) -> int:
     side, step = max(map(max, shapes)), network.alignment_px
     if network.border_px or side >= 2 * _CROP_PX:
         return _CROP_PX
-    return max(2, math.ceil(side / step)) * step
+    return math.ceil(max(side, 32) / step) * step
 
 
 def _check_crop(crop_px: int, network: Detector) -> None:
