@@ -12,11 +12,20 @@ from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery import image as image_module
 from wildtally.imagery.bands import is_water
 from wildtally.imagery.geo import Window, reproject
-from wildtally.imagery.image import Pixels, Scaling
+from wildtally.imagery.image import Pixels, Scaling, interleaved
 from wildtally.imagery.masks import area_mask, read_area
 from wildtally.imagery.preview import to_rgb
 
 sizes = st.integers(1, 90)
+
+
+@given(sizes, sizes, st.integers(1, 6), st.sampled_from(["u1", "i2", "u2", "u4", "f4", "f8"]))
+def test_bands_are_parted_and_joined_unchanged(height, width, bands, dtype):
+    values = np.random.default_rng(0).integers(0, 256, (height, width + 2, bands)).astype(dtype)
+    planes = Pixels(values[:, 1:-1]).planes()
+    assert planes.flags.c_contiguous
+    np.testing.assert_array_equal(planes, values[:, 1:-1].transpose(2, 0, 1), strict=True)
+    np.testing.assert_array_equal(interleaved(planes), values[:, 1:-1], strict=True)
 
 
 @given(sizes, sizes, st.integers(9, 40), st.sampled_from(["uint8", "float32"]))

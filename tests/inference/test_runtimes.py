@@ -18,6 +18,7 @@ from wildtally.inference import runtimes
 from wildtally.inference.counter import Target
 from wildtally.inference.detection import DetectionCounter
 from wildtally.inference.quantise import write_int8_graph
+from wildtally.inference.radiometry import VALID
 from wildtally.inference.runtimes import (
     MIRRORINGS,
     Mirrored,
@@ -25,6 +26,7 @@ from wildtally.inference.runtimes import (
     TorchRuntime,
     choose_runtime,
     reduced_precisions,
+    run_window,
 )
 from wildtally.models.bundle import INT8_GRAPH, Bundle, Change, PrecisionCheck
 
@@ -142,6 +144,23 @@ def test_detections_do_not_depend_on_window_size(bundle, precision, tmp_path, mo
     assert len(whole) > 20
     assert len(tiled) == len(whole)
     np.testing.assert_allclose(np.sort(tiled.xy, axis=0), np.sort(whole.xy, axis=0), atol=0.05)
+
+
+@detector
+@pytest.mark.parametrize("precision", ["fp32", "int8", "bf16"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("nodata_share", [0, 0.001])
+def test_stored_values_give_what_standardised_ones_do(bundle, precision, dtype, nodata_share):
+    rng, runtime = np.random.default_rng(0), start(bundle, precision)
+    values = rng.integers(0, 256, (96, 160, 3)).astype(dtype)
+    pixels = Pixels.masked(values, rng.random((96, 160)) >= nodata_share)
+    (logits, cells), (expected, described) = (
+        run_window(network, pixels, bundle.card.scaling, describe=True)
+        for network in (runtime, runtime.__call__)
+    )
+    np.testing.assert_array_equal(logits, expected)
+    np.testing.assert_array_equal(whole := cells[..., VALID] > 0, described[..., VALID])
+    np.testing.assert_allclose(cells[whole], described[whole], atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp16"])

@@ -23,7 +23,7 @@ from wildtally.imagery import gdal
 from wildtally.imagery.bands import GREY, RGB, Band, band_name, is_placeholder, placeholder
 from wildtally.imagery.gdal import open_source, widest_part_block
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels
+from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels, interleaved
 from wildtally.imagery.location import locate
 from wildtally.storage.paths import as_path
 from wildtally.storage.threads import stop_if_abandoned
@@ -204,7 +204,7 @@ class Raster(Image):
         planes, valid = self._source.use(lambda dataset: self._planes(dataset, window))
         if self._palette is not None:
             return Pixels.masked(self._palette.take(planes[0], axis=0, mode="clip"), valid)
-        return Pixels.masked(np.stack(list(planes), axis=2), valid)
+        return Pixels.masked(interleaved(planes), valid)
 
     def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         across, down = self._step

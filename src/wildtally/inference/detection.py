@@ -13,7 +13,7 @@ from wildtally.imagery.image import ImageFacts, Pixels, Scales
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.peaks import Map, find_peaks
 from wildtally.inference.radiometry import Appraisal
-from wildtally.inference.runtimes import Runtime
+from wildtally.inference.runtimes import Runtime, run_window
 from wildtally.inference.scanner import MapListener, Scanner, Tiling
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import DetectionCard
@@ -76,7 +76,7 @@ def probability_writer(
 # A larger window wastes less on its margin, and a lower precision leaves memory for it. The
 # paper's U-Net holds far more for each pixel.
 _FP32_WINDOW_PX = {"light_unet": 1536, "fast_unet": 2048, "vgg_unet": 384}
-_REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 2048, "vgg_unet": 512}
+_REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1536, "vgg_unet": 512}
 # At a time. A GPU is fed from many images at once, and each window takes memory.
 _MOST_WINDOWS_OF_AN_IMAGE = 5
 
@@ -104,7 +104,9 @@ class DetectionCounter(Counter):
             runtime,
             scaling=card.scaling,
             tiling=Tiling(
-                window_px=window_px or windows_px[card.network],
+                window_px=window_px
+                or int(__import__("os").getenv("W", 0))
+                or windows_px[card.network],
                 margin_px=card.margin_px,
                 alignment_px=card.alignment_px,
                 output_stride=card.output_stride,
@@ -123,7 +125,7 @@ class DetectionCounter(Counter):
         """How far each animal's score is from the threshold (0) to certainty (1), for pixels at
         the network's own scale."""
         card = self._card
-        logits = self._runtime(card.scaling.apply(pixels)[None])[0][0]
+        logits = run_window(self._runtime, pixels, card.scaling)[0]
         scores = find_peaks(logits, radius=card.peak_radius, min_score=card.threshold).scores
         return (scores - card.threshold) / (1 - card.threshold)
 

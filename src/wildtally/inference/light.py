@@ -35,8 +35,11 @@ class Levels:
     @classmethod
     def of(cls, values: NDArray[Any], surveyed: NDArray[np.bool_]) -> Self:
         every = (slice(None, None, _SAMPLE_STEP_PX),) * 2
-        sample = values[every][surveyed[every]]
-        return cls(len(sample), int(sample.any(axis=1).sum()), sample.sum(axis=0, dtype=np.float64))
+        # By band, since NumPy is slow along a short last axis.
+        sample = np.moveaxis(values[every], 2, 0).reshape(values.shape[2], -1)
+        sample = sample.compress(surveyed[every].ravel(), axis=1)
+        lit = np.count_nonzero(sample.any(axis=0))
+        return cls(sample.shape[1], int(lit), sample.sum(axis=1, dtype=np.float64))
 
     def __add__(self, other: "Levels") -> "Levels":
         return Levels(self.pixels + other.pixels, self.lit + other.lit, self.sums + other.sums)

@@ -1,6 +1,7 @@
 """A bundle's graph on a CPU."""
 
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
-from wildtally.inference.radiometry import FIRST_BAND
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, Precision
+from wildtally.imagery.image import Pixels, Scaling
+from wildtally.inference.radiometry import FIRST_BAND, Array, measure_stored, with_embeddings
+from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, DetectionCard, Precision
 from wildtally.storage.threads import ResourcePool, thread_budget
 
 _MOST_CLASSES_IN_FP32 = 16
+_ALL_VALID = np.ones((1, 1), bool)
 
 
 class OpenVinoRuntime:
@@ -26,34 +29,67 @@ class OpenVinoRuntime:
         # A fast network leaves much to the threads that read, and each one that interrupts it
         # stalls all the cores of its lane. In fp32 a second lane would only double the memory.
         self.lanes = 1 if precision == "fp32" else min(thread_budget(), 2)
-        settings = {
-            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
-            "INFERENCE_NUM_THREADS": thread_budget(),
-            "NUM_STREAMS": self.lanes,
-            "ENABLE_CPU_PINNING": False,
-        }
-        graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
-        core = openvino_core()
+        self._graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
+        self._bands, self._threads = len(bundle.card.imagery.bands), thread_budget()
+        self._compiled: dict[Scaling | None, ResourcePool[Any]] = {}
+        self._lock = threading.Lock()
+        # Beside an int8 network, a float copy of each window would be a fifth of the work.
+        self._takes_bytes = precision == "int8" and bundle.card.imagery.dtype == "uint8"
         try:
-            model = _taking_planes(core.read_model(graph))
-            if precision == "bf16":
-                _finish_in_fp32(model)
-            self._model = core.compile_model(model, "CPU", settings)
+            self._model = openvino_core().read_model(self._graph)
+            scans = isinstance(bundle.card, DetectionCard)
+            self._requests(bundle.card.scaling if scans and self._takes_bytes else None)
         except RuntimeError as error:
-            raise WildtallyError(f"{graph} is damaged: fetch it again") from error
+            raise WildtallyError(f"{self._graph} is damaged: fetch it again") from error
         # Format 1 has an output "cells", in which radiometry stands before each embedding.
-        radiometric = FIRST_BAND + len(bundle.card.imagery.bands)
+        radiometric = FIRST_BAND + self._bands
         self._starts = [radiometric * ("cells" in one.get_names()) for one in self._model.outputs]
-        self._requests = ResourcePool(self._model.create_infer_request() for _ in range(self.lanes))
 
-    def __call__(self, pixels: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-        planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
-        with self._requests.taken() as request:
+    def __call__(self, pixels: Array) -> list[Array]:
+        return self._run(None, np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)))
+
+    def from_stored(self, pixels: Pixels, scaling: Scaling, *, describe: bool) -> list[Array]:
+        planes, valid = pixels.planes(), pixels.valid
+        radiometry = measure_stored(planes, valid, scaling) if describe else None
+        if self._takes_bytes and planes.dtype == np.uint8:
+            mask = np.ascontiguousarray(_ALL_VALID if valid is None else valid).view(np.uint8)
+            outputs = self._run(scaling, planes[None], mask[None, None])
+        else:
+            outputs = self(scaling.apply(Pixels(planes.transpose(1, 2, 0), valid))[None])
+        if radiometry is not None:
+            outputs[-1] = with_embeddings(radiometry, outputs[-1][0])[None]
+        return outputs
+
+    def _run(self, scaling: Scaling | None, *inputs: NDArray[Any]) -> list[Array]:
+        with self._requests(scaling).taken() as request:
             # `infer` would run in this thread, and share one stream with the other callers.
-            request.start_async([planes], share_inputs=True)
+            request.start_async(inputs, share_inputs=True)
             request.wait()
             outputs = zip(request.output_tensors, self._starts, strict=True)
             return [tensor.data[..., start:].copy() for tensor, start in outputs]
+
+    def _requests(self, scaling: Scaling | None) -> ResourcePool[Any]:
+        """For bytes that are to get this scaling, or for standardised values."""
+        with self._lock:
+            if scaling not in self._compiled:
+                model = self._compile(scaling)
+                requests = (model.create_infer_request() for _ in range(self.lanes))
+                self._compiled[scaling] = ResourcePool(requests)
+            return self._compiled[scaling]
+
+    def _compile(self, scaling: Scaling | None) -> Any:
+        model = _taking_planes(self._model.clone())
+        if scaling:
+            model = _standardising(model, scaling)
+        if self.precision == "bf16":
+            _finish_in_fp32(model)
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32",
+            "INFERENCE_NUM_THREADS": self._threads,
+            "NUM_STREAMS": self.lanes,
+            "ENABLE_CPU_PINNING": False,
+        }
+        return openvino_core().compile_model(model, "CPU", settings)
 
 
 @cache
@@ -73,6 +109,19 @@ def _taking_planes(model: Any) -> Any:
     steps.input().tensor().set_layout(openvino.Layout("NCHW"))
     steps.input().model().set_layout(openvino.Layout("NHWC"))
     return steps.build()
+
+
+def _standardising(model: Any, scaling: Scaling) -> Any:
+    """Makes it take bytes and their mask, which OpenVINO scales and quantises in one pass."""
+    from openvino import opset13
+
+    mean, std = np.array([scaling.mean, scaling.std], np.float32)[:, None, :, None, None]
+    stored, valid = (opset13.parameter([-1, n, -1, -1], np.uint8) for n in (mean.size, 1))
+    standardised = opset13.divide(opset13.subtract(opset13.convert(stored, "f32"), mean), std)
+    masked = opset13.multiply(standardised, opset13.convert(valid, "f32"))
+    for reader in model.input().get_target_inputs():
+        reader.replace_source_output(masked.output(0))
+    return import_openvino().Model(model.get_results(), [stored, valid])
 
 
 def _finish_in_fp32(model: Any) -> None:

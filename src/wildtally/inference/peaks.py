@@ -64,17 +64,24 @@ def find_peaks(logits: Map, *, radius: int, min_score: float) -> Detections:
     border = max(radius, 1)
     padded = np.pad(animal, border, constant_values=-np.inf)
     flat, stride = padded.ravel(), padded.shape[1]
-    cells = np.flatnonzero(sigmoid(flat) >= min_score if min_score > 0 else flat > -np.inf)
+    cells = np.flatnonzero(flat > _surely_below(min_score))
     # Nearest neighbours first: they rule out most cells, which leaves little for the others.
     offsets = itertools.product(range(-radius, radius + 1), repeat=2)
     for down, across in sorted(offsets, key=lambda offset: math.hypot(*offset))[1:]:
         step = down * stride + across
         beats = np.greater if step < 0 else np.greater_equal
         cells = cells[beats(flat[cells], flat[cells + step])]
+    cells = cells[sigmoid(flat[cells]) >= min_score]
     rows, cols = np.divmod(cells, stride)
     rows, cols = rows - border, cols - border
     xy = np.column_stack([cols + _summit(flat, cells, 1), rows + _summit(flat, cells, stride)])
     return Detections(xy, sigmoid(flat[cells]), logits[rows, cols].argmax(axis=-1))
+
+
+def _surely_below(score: float) -> float:
+    """A logit that falls short of `score` however its sigmoid is rounded."""
+    nearly = 0.999 * min(score, 1)
+    return math.log(nearly / (1 - nearly)) if nearly > 0 else -math.inf
 
 
 def _summit(flat: Map, cells: NDArray[np.intp], step: int) -> NDArray[np.float64]:

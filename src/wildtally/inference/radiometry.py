@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.imagery.geo import Window
+from wildtally.imagery.image import Scaling
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,7 +35,10 @@ _PX_IN_CACHE = 2**17
 
 def describe_cells(pixels: Array, embeddings: Array) -> Array:
     """Each cell's radiometry and then its embedding, from standardised HWC pixels."""
-    radiometry = measure_radiometry(pixels.transpose(2, 0, 1))
+    return with_embeddings(measure_radiometry(pixels.transpose(2, 0, 1)), embeddings)
+
+
+def with_embeddings(radiometry: Array, embeddings: Array) -> Array:
     return np.dstack([radiometry, embeddings[_middle(embeddings, radiometry)]])
 
 
@@ -69,76 +73,121 @@ def _middle(embeddings: "Array | Tensor", radiometry: "Array | Tensor") -> tuple
 
 
 def measure_radiometry(planes: Array) -> Array:
-    """For each whole cell of CHW pixels: 1 if it holds data throughout; its darkest value; the
-    logarithms of its contrast, its coarse detail and its fine detail; and each band's mean.
+    """For each whole cell of standardised CHW pixels: 1 if it holds data throughout; its darkest
+    value; the logarithms of its contrast, coarse detail and fine detail; and each band's mean.
     """
+    # Nodata is exactly 0 in every band.
+    valid = None if planes[0].all() else np.asarray(planes.any(axis=0))
+    return measure_stored(planes, valid, Scaling((0,) * len(planes), (1,) * len(planes)))
+
+
+def measure_stored(
+    planes: NDArray[Any], valid: NDArray[np.bool_] | None, scaling: Scaling
+) -> Array:
+    """The same from a file's own values. Only their grey is standardised pixel by pixel.
+
+    Where a cell does not hold data throughout, its other entries mean nothing.
+    """
+    mean, std = np.array([scaling.mean, scaling.std], np.float32)[..., None, None]
+    weights, offset = 1 / (std.ravel() * len(planes)), (mean / std).mean()
     height, width = planes.shape[1:]
     step, end = max(_PX_IN_CACHE // width // CELL_PX, 1) * CELL_PX, height - height % CELL_PX
     strips = []
     for top in range(0, end, step):
         above, rows = min(top, _RIM_PX), min(step, end - top)
-        strips.append(_measure_strip(planes[:, top - above : top + rows + _RIM_PX], above, rows))
-    return np.concatenate(strips)
-
-
-def _measure_strip(planes: Array, above: int, rows: int) -> Array:
-    """The cells of `rows` rows, which begin after `above` rows of their surroundings."""
-    own = planes[:, above : above + rows]
-    grey = planes.sum(axis=0)
-    grey /= len(planes)
-    bands = _means(own, CELL_PX)
+        grey = _grey(planes[:, top - above : top + rows + _RIM_PX], weights, offset)
+        strips.append(_measure_strip(grey, above, rows))
+    squares, coarse, fine = (np.concatenate(parts) for parts in zip(*strips, strict=True))
+    bands = (_means(planes, CELL_PX) - mean) / std
     energies = [
-        _means(np.square(grey[above:][:rows]), CELL_PX) - bands.mean(axis=0) ** 2,
-        _means(_detail(_means(grey, 2))[above // 2 :][: rows // 2], CELL_PX // 2),
-        _means(_detail(grey)[above:][:rows], CELL_PX),
+        _across(np.add, squares, CELL_PX) / CELL_PX**2 - bands.mean(axis=0) ** 2,
+        _across(np.add, coarse, CELL_PX // 2) / (CELL_PX // 2) ** 2,
+        _across(np.add, fine, CELL_PX) / CELL_PX**2,
     ]
-    darkest = _pooled(np.minimum, own, CELL_PX).min(axis=0)
-    valid = np.ones_like(darkest)
-    # Nodata is exactly 0 in every band.
-    if (nodata := grey == 0).any():
-        nodata &= (planes == 0).all(axis=0)
-        nodata = np.pad(nodata, [(_RIM_PX - above, _RIM_PX), (_RIM_PX, _RIM_PX)])
+    darkest = ((_pooled(np.minimum, planes, CELL_PX).astype(np.float32) - mean) / std).min(axis=0)
+    whole = np.ones_like(darkest)
+    if valid is not None:
+        nodata = np.pad(~valid, _RIM_PX)
         for down, across in np.ndindex(2, 2):
             # A cell with its rim is covered by four squares of a cell's size.
             moved = nodata[2 * _RIM_PX * down :, 2 * _RIM_PX * across :]
-            valid *= ~_pooled(np.maximum, moved, CELL_PX)[: len(valid), : valid.shape[1]]
+            whole *= ~_pooled(np.maximum, moved, CELL_PX)[: len(whole), : whole.shape[1]]
     logarithms = np.log(np.maximum(energies, 0) + _LEAST_ENERGY)
-    return np.stack([valid, darkest, *logarithms, *bands], axis=-1)
+    return np.stack([whole, darkest, *logarithms, *bands], axis=-1)
 
 
-def _pooled(join: np.ufunc, values: NDArray[np.generic], side: int) -> NDArray[Any]:
+def _grey(planes: NDArray[Any], weights: Array, offset: float) -> Array:
+    grey = np.full(planes.shape[1:], -offset, np.float32)
+    for plane, weight in zip(planes, weights, strict=True):
+        weighted = plane.astype(np.float32, order="C")
+        weighted *= weight
+        grey += weighted
+    return grey
+
+
+def _measure_strip(grey: Array, above: int, rows: int) -> tuple[Array, Array, Array]:
+    """Squares of grey, coarse detail and fine detail, each summed down a cell's rows.
+
+    The strip's own `rows` begin after `above` rows of their surroundings.
+    """
+    return (
+        _down(np.add, np.square(grey[above:][:rows]), CELL_PX),
+        _down(np.add, _detail(_means(grey, 2))[above // 2 :][: rows // 2], CELL_PX // 2),
+        _down(np.add, _detail(grey)[above:][:rows], CELL_PX),
+    )
+
+
+def _pooled(join: np.ufunc, values: NDArray[Any], side: int, dtype: Any = None) -> NDArray[Any]:
     """Over whole squares of the last two axes. Rows go first, since NumPy joins them fastest."""
+    return _across(join, _down(join, values, side, dtype), side)
+
+
+def _down(join: np.ufunc, values: NDArray[Any], side: int, dtype: Any = None) -> NDArray[Any]:
     *others, height, width = values.shape
-    rows = values[..., : height - height % side, : width - width % side]
-    joined = join.reduce(rows.reshape(*others, height // side, side, -1), axis=-2)
-    return np.asarray(reduce(join, (joined[..., col::side] for col in range(side))))
+    rows = values[..., : height - height % side, :].reshape(*others, -1, side, width)
+    return np.asarray(join.reduce(rows, axis=-2, dtype=dtype))
 
 
-def _means(values: Array, side: int) -> Array:
-    means: Array = _pooled(np.add, values, side) / side**2
+def _across(join: np.ufunc, values: NDArray[Any], side: int) -> NDArray[Any]:
+    end = values.shape[-1] - values.shape[-1] % side
+    return np.asarray(reduce(join, (values[..., col:end:side] for col in range(side))))
+
+
+def _means(values: NDArray[Any], side: int) -> Array:
+    # A cell's 256 bytes add up within 16 bits.
+    sums = _pooled(np.add, values, side, np.uint16 if values.dtype == np.uint8 else np.float32)
+    means: Array = sums * np.float32(1 / side**2)
     return means
 
 
 def _detail(grey: Array) -> Array:
-    """The square of each pixel's difference from the mean of the 3 × 3 around it."""
-    around = _sum_of_three(_sum_of_three(grey).T).T
-    around /= 9
+    """The square of each pixel's difference from the mean of the 3 × 3 around it.
+
+    At an edge, two values stand for three.
+    """
+    down = _sums_of_three(grey)
+    down[0], down[-1] = 1.5 * (grey[0] + grey[1]), 1.5 * (grey[-2] + grey[-1])
+    # Row after row as one long line, which NumPy adds far faster than many short ones.
+    around = _sums_of_three(down.ravel()).reshape(grey.shape)
+    around[:, 0], around[:, -1] = 1.5 * (down[:, 0] + down[:, 1]), 1.5 * (down[:, -2] + down[:, -1])
+    around *= np.float32(1 / 9)
     around -= grey
     return np.square(around, out=around)
 
 
-def _sum_of_three(values: Array) -> Array:
-    """Along the first axis. At each end, two values stand for three."""
-    sums = np.empty_like(values)
+def _sums_of_three(values: Array) -> Array:
+    """Along the first axis, whose two ends are left to be filled."""
+    sums = np.empty(values.shape, np.float32)
     np.add(values[:-2], values[2:], out=sums[1:-1])
     sums[1:-1] += values[1:-1]
-    sums[0], sums[-1] = 1.5 * (values[0] + values[1]), 1.5 * (values[-2] + values[-1])
     return sums
 
 
 Vectors = NDArray[np.float32]
 Appraisal = Callable[[Vectors], Vectors]
 """From the descriptions of some regions to what is to be kept of each."""
+
+Span = tuple[int, int]
 
 REGION_PX = 256
 # A sliver's average is noisy, and would be flagged for that alone.
@@ -165,12 +214,19 @@ def describe(pieces: Sequence[Vectors], *, out_of: int) -> Vectors | None:
     return description
 
 
-def summarise(cells: Vectors) -> Vectors:
-    """Sums over the cells that hold data, and the darkest value among them."""
-    cells = cells[cells[..., VALID] > 0]
-    summary: Vectors = cells.sum(axis=0)
-    summary[DARKEST] = cells[:, DARKEST].min(initial=np.inf)
-    return summary
+def summarise(
+    cells: Vectors, surveyed: NDArray[np.bool_] | bool, rows: Sequence[int], cols: Sequence[int]
+) -> Vectors:
+    """For the blocks that begin at these rows and columns: sums over the surveyed cells that hold
+    data, and the darkest value among them."""
+    kept = (cells[..., VALID] > 0) & surveyed
+    darkest = np.where(kept, cells[..., DARKEST], np.inf)
+    if not kept.all():
+        cells = np.where(kept[..., None], cells, 0)
+    lines = [run.sum(axis=0) for run in np.split(cells, rows[1:])]
+    summaries: Vectors = np.add.reduceat(lines, cols, axis=1)
+    summaries[..., DARKEST] = np.minimum.reduceat(np.minimum.reduceat(darkest, rows), cols, axis=1)
+    return summaries
 
 
 def whole_region(
@@ -180,7 +236,7 @@ def whole_region(
     if not appraise:
         return []
     cells = describe_cells(pixels, embeddings)
-    description = describe([summarise(cells)], out_of=cells[..., VALID].size)
+    description = describe([summarise(cells, True, [0], [0])[0, 0]], out_of=cells[..., VALID].size)
     return _regions({window: description}, appraise, bands=pixels.shape[2])
 
 
@@ -222,16 +278,22 @@ class RegionGrid:
         self._close(above=core.row)
         step = self._cell_px
         owned = self._cells(core)
-        cells = cells[owned.within(self._cells(seen))].copy()
-        centres = surveyed[step // 2 :: step, step // 2 :: step]
-        cells[..., VALID] *= centres[: owned.height, : owned.width]
-        rows = [(a, b) for a, b in self._rows if a < core.bottom and b > core.row]
-        cols = [(a, b) for a, b in self._cols if a < core.right and b > core.col]
-        for top, bottom in rows:
-            for left, right in cols:
-                region = Window(left, top, right - left, bottom - top)
-                if not (shared := self._cells(region).intersection(owned)).is_empty:
-                    self._open[region].append(summarise(cells[shared.within(owned)]))
+        if owned.is_empty:
+            return
+        cells = cells[owned.within(self._cells(seen))]
+        centres = surveyed[step // 2 :: step, step // 2 :: step][: owned.height, : owned.width]
+        rows = self._met(self._rows, owned.row, owned.bottom)
+        cols = self._met(self._cols, owned.col, owned.right)
+        summaries = summarise(cells, centres, [*rows.values()], [*cols.values()])
+        for (top, bottom), in_row in zip(rows, summaries, strict=True):
+            for (left, right), summary in zip(cols, in_row, strict=True):
+                self._open[Window(left, top, right - left, bottom - top)].append(summary)
+
+    def _met(self, spans: Sequence[Span], first: int, stop: int) -> dict[Span, int]:
+        """The spans that hold some of a run of cells, and how far into the run each begins."""
+        step = self._cell_px
+        starts = {(a, b): max(a // step, first) for a, b in spans}
+        return {span: at - first for span, at in starts.items() if at < min(span[1] // step, stop)}
 
     def finish(self) -> list[Region]:
         self._close(above=self._target.bottom)
@@ -245,7 +307,7 @@ class RegionGrid:
             descriptions[unscaled(region, self._scales)] = description
         self._done += _regions(descriptions, self._appraise, bands=self._bands)
 
-    def _spans(self, start: int, stop: int) -> list[tuple[int, int]]:
+    def _spans(self, start: int, stop: int) -> list[Span]:
         edges = np.linspace(start, stop, max(round((stop - start) / REGION_PX), 1) + 1)
         inner = (edges[1:-1] // self._cell_px).astype(int) * self._cell_px
         return list(pairwise([start, *inner.tolist(), stop]))

@@ -2,16 +2,19 @@
 
 import ctypes
 import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
+from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
+from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.torch_runtime import TorchRuntime, torch_has_gpu
 from wildtally.models.bundle import Bundle, Device, Precision
 
@@ -35,6 +38,29 @@ class Runtime(Protocol):
 
     def __call__(self, pixels: Array) -> list[Array]:
         """The network's outputs for NHWC pixels, in fp32. Any thread may call."""
+
+
+@runtime_checkable
+class TakesStored(Protocol):
+    """A runtime that standardises for itself, and so spares a window's copy in floats."""
+
+    def from_stored(self, pixels: Pixels, scaling: Scaling, *, describe: bool) -> list[Array]:
+        """The outputs for one window. With `describe`, the last is that of `describe_cells`."""
+
+
+def run_window(
+    network: Callable[[Array], Sequence[Array]],
+    pixels: Pixels,
+    scaling: Scaling,
+    *,
+    describe: bool = False,
+) -> list[Array]:
+    """As `from_stored`, for any network, and without the axis of the batch."""
+    if isinstance(network, TakesStored):
+        return [output[0] for output in network.from_stored(pixels, scaling, describe=describe)]
+    inputs = scaling.apply(pixels)
+    *outputs, last = (output[0] for output in network(inputs[None]))
+    return [*outputs, describe_cells(inputs, last) if describe else last]
 
 
 def load_runtime(bundle: Bundle, *, fp32: bool = False) -> Runtime:

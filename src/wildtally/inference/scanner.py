@@ -15,8 +15,8 @@ from wildtally.imagery.image import Image, Pixels, Scales, Scaling
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
-from wildtally.inference.radiometry import CELL_PX, Appraisal, Region, RegionGrid, describe_cells
-from wildtally.inference.torch_runtime import TorchRuntime
+from wildtally.inference.radiometry import CELL_PX, Appraisal, Region, RegionGrid
+from wildtally.inference.runtimes import run_window
 from wildtally.progress import track
 from wildtally.storage.threads import map_ahead
 
@@ -102,7 +102,7 @@ class _Patch:
     core: Window
     surveyed: NDArray[np.bool_]
     window: Window
-    inputs: Map | Pixels | None = None
+    inputs: Pixels | None = None
     sketch: Sketch | None = None
     levels: Levels = field(default_factory=Levels)
 
@@ -211,23 +211,10 @@ class Scanner:
             unpadded = pixels.values[window.intersection(extent).within(window)]
             water = is_water(unpadded, image.facts.bands, threshold=self.water_threshold)
             surveyed &= ~water[core.within(window)]
-        inputs = self._inputs(pixels) if surveyed.any() else None
+        inputs = pixels if surveyed.any() else None
         own = pixels.values[core.within(window)]
         sketch = sketch_part(own, core, image.facts)
         return _Patch(core, surveyed, window, inputs, sketch, Levels.of(own, surveyed))
-
-    def _inputs(self, pixels: Pixels) -> Map | Pixels:
-        """A GPU standardises for itself."""
-        return pixels if isinstance(self.network, TorchRuntime) else self.scaling.apply(pixels)
-
-    def _run(self, inputs: Map | Pixels) -> tuple[Map, Map | None]:
-        """A window's logits and, for `appraise`, the description of each of its cells."""
-        if isinstance(inputs, Pixels):
-            assert isinstance(self.network, TorchRuntime)
-            outputs = self.network.from_stored(inputs, self.scaling, describe=bool(self.appraise))
-            return outputs[0][0], outputs[-1][0] if self.appraise else None
-        found = self.network(inputs[None])
-        return found[0][0], describe_cells(inputs, found[-1][0]) if self.appraise else None
 
     def _answer(
         self,
@@ -241,7 +228,9 @@ class Scanner:
         down, across = _shares(patch.core, region, scales)
         answer, logits = _Answer(replace(patch, inputs=None), Detections.joined([])), None
         if patch.inputs is not None:
-            logits, descriptions = self._run(patch.inputs)
+            describe = bool(self.appraise)
+            outputs = run_window(self.network, patch.inputs, self.scaling, describe=describe)
+            logits, descriptions = outputs[0], outputs[-1] if describe else None
             # Cells that are all padding must not outdo an animal at the image's edge.
             cells = self.tiling.cells(patch.window.intersection(extent))
             logits = logits[: cells.height, : cells.width]
@@ -249,7 +238,7 @@ class Scanner:
             answer = _Answer(
                 answer.patch,
                 _inside(replace(peaks, xy=peaks.xy / scales), region),
-                float(np.einsum("ij,j->i", patch.surveyed, across) @ down),
+                _area_px(patch.surveyed, down, across),
                 descriptions,
             )
         if not mapped:
@@ -300,6 +289,14 @@ def _shares(
     return np.diff(rows.clip(region.row, region.bottom)), np.diff(
         cols.clip(region.col, region.right)
     )
+
+
+def _area_px(
+    surveyed: NDArray[np.bool_], down: NDArray[np.float64], across: NDArray[np.float64]
+) -> float:
+    if surveyed.all():
+        return float(down.sum() * across.sum())
+    return float(np.einsum("ij,j->i", surveyed, across) @ down)
 
 
 def _inside(detections: Detections, window: Window) -> Detections:

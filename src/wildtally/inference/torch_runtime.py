@@ -70,9 +70,7 @@ class TorchRuntime:
         return self._run(lambda: self._sent(planes), describe=False)
 
     def from_stored(self, pixels: Pixels, scaling: Scaling, *, describe: bool) -> list[Array]:
-        """The outputs for one window, which the GPU standardises. With `describe`, the last is
-        that of `describe_cells`. On the CPU those two would take far longer than the network.
-        """
+        """On the CPU, standardising and describing would take far longer than the network."""
         from wildtally.models.augment import standardise
 
         values = self._pinned(pixels.values[None])
