@@ -12,7 +12,7 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.bands import listed_bands
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.inventory import Entry, take_inventory
-from wildtally.labels.marks import PLACE_COLUMNS, tidy_names
+from wildtally.labels.marks import PLACE_COLUMNS, SPLIT_NAMES, tidy_names
 from wildtally.progress import note
 from wildtally.results import PassedOver
 from wildtally.storage.listing import resolve, snapshot
@@ -37,12 +37,6 @@ COLUMNS = (*PATH_COLUMNS, *_TEXT_COLUMNS, *STATED_COLUMNS, "count", "verified", 
 
 _MOST_RESCALED = 20
 
-SPLIT_NAMES = {
-    **dict.fromkeys(BLANKS, ""),
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 UNVERIFIED = ["false", "no", "n", "0", "0.0"]
 _VERIFIED = {
     **dict.fromkeys(["", "true", "yes", "y", "1", "1.0"], True),

@@ -19,6 +19,8 @@ from wildtally.study.loading import DESCRIPTION
 from wildtally.study.settings import Study
 
 SINGLE_CLASS = ("object",)
+# A column of the images, only where labels give splits: as JSON, pairs of an area and its split.
+CROPS = "crops"
 _TABLES = ("images", "clicks", "truth")
 
 
@@ -40,6 +42,7 @@ class Dataset:
         """Of pixels and labels, wherever the files lie."""
         pictures = self.images.set_index("image")["picture"]
         described = ["picture", "count", "site", "group", "split", "area", "resolution_m"]
+        described += [CROPS] * (CROPS in self.images)
         return digest_of(
             self.bands,
             frame_digest(self.images[described]),

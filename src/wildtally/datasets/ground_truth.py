@@ -37,6 +37,7 @@ class Labelling:
 
 def label_images(study: Study, images: pd.DataFrame, facts: Mapping[str, ImageFacts]) -> Labelling:
     # Its readers load GDAL, which training from labels that are already read can do without.
+    from wildtally.datasets.crops import with_crops
     from wildtally.labels.points import LabelledImage, read_labels
 
     if not study.labels:
@@ -50,6 +51,7 @@ def label_images(study: Study, images: pd.DataFrame, facts: Mapping[str, ImageFa
     observers = labels.looked.groupby("image")["observer"].agg(sorted).to_dict()
     _check_rules(study, set(labels.looked["observer"]))
     clicks, warnings = labels.points.reset_index(drop=True), list(labels.warnings)
+    images = with_crops(images, labels.pieces)
     by_image = images.drop_duplicates("image").set_index("image")
 
     inside = inside_areas(clicks, by_image["area"])

@@ -44,19 +44,19 @@ def with_cameras(study: Study, images: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _camera(sample: Any) -> Camera:
+def camera_of(sample: Any) -> Camera:
     centre, reach, stretch, tilt, barrel = map(complex, sample.camera.split())
     return Camera((sample.width, sample.height), centre, reach, stretch, tilt, barrel.real)
 
 
 def _area(sample: Any) -> Any:
-    return shapely.from_wkt(sample.area) if sample.area else frame_of(_camera(sample))
+    return shapely.from_wkt(sample.area) if sample.area else frame_of(camera_of(sample))
 
 
 def _planes(samples: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Any, NDArray[np.intp]]]:
     """The samples on each plane, their ground, and the pairs of other photos that overlap."""
     for _, own in samples.groupby("plane") if "plane" in samples else ():
-        grounds = np.array([on_ground(_area(one), _camera(one)) for one in own.itertuples()])
+        grounds = np.array([on_ground(_area(one), camera_of(one)) for one in own.itertuples()])
         pairs, pictures = shapely.STRtree(grounds).query(grounds, "intersects"), own["picture"]
         yield own, grounds, pairs[:, np.not_equal(*pictures.to_numpy()[pairs])]
 
@@ -127,4 +127,4 @@ def _covered(own: pd.DataFrame, grounds: Any, pairs: NDArray[np.intp]) -> Iterat
     rows = list(own.itertuples())
     for place, others in pd.Series(pairs[1]).groupby(pairs[0]):
         shared = grounds[place] & shapely.union_all(grounds[others.to_numpy()])
-        yield rows[place], in_photo(shared, _camera(rows[place])) & _area(rows[place])
+        yield rows[place], in_photo(shared, camera_of(rows[place])) & _area(rows[place])

@@ -15,7 +15,8 @@ import shapely
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from wildtally.datasets.dataset import Dataset, PointIndex, SplitData
+from wildtally.datasets.crops import in_crops
+from wildtally.datasets.dataset import CROPS, Dataset, PointIndex, SplitData
 from wildtally.datasets.ground_truth import known
 from wildtally.datasets.shared_ground import in_stretches, keep_apart
 from wildtally.errors import WildtallyError
@@ -27,7 +28,7 @@ from wildtally.storage.copies import original
 from wildtally.storage.digests import digest_of
 from wildtally.study.settings import Splitting
 
-_FEW_SCENES = 20
+FEW_SCENES = 20
 _LARGE_PX = 512
 _WANTED_BLOCKS = 60
 _BLOCK_RANGE_PX = (160, 1024)
@@ -47,7 +48,7 @@ def choose_block_size(images: pd.DataFrame, radius_px: float) -> BlockSize | Non
         for area, width, height in images[["area", "width", "height"]].itertuples(index=False)
     ]
     large = (images["width"] * images["height"]).max() >= _LARGE_PX**2
-    if images["linked"].nunique() >= _FEW_SCENES or not large:
+    if images["linked"].nunique() >= FEW_SCENES or not large:
         return None
     side_px = float(np.clip(math.sqrt(sum(areas) / _WANTED_BLOCKS), *_BLOCK_RANGE_PX))
     side_px = round(max(side_px, radius_px / _GAP_SHARE))
@@ -250,9 +251,9 @@ SPLITS = ("train", "val", "test")
 
 def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]:
     study = dataset.study
+    images = listed = in_crops(dataset)
     block_size = earlier.block_size if earlier.splits else _block_size(dataset)
     block_size = block_size if study.split.blocks else None
-    images = dataset.images
     if has_stretches := not block_size and _overlaps(images).any():
         before = earlier.recall(_cut(dataset, images, None))
         is_drawn = (before == "") | images["picture"].isin(earlier.parted)
@@ -271,9 +272,7 @@ def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]
     samples["split"] = samples["split"].mask(has_hard & (samples["split"] == ""), "train")
     samples["split"] = draw_splits(samples, study.split, seed=study.seed, held_out=held_out)
     if has_stretches:  # Named as every later run will name them.
-        samples["group"] = in_stretches(dataset.images, is_open & is_drawn, samples["split"])[
-            "linked"
-        ]
+        samples["group"] = in_stretches(listed, is_open & is_drawn, samples["split"])["linked"]
     ledger = earlier.extended(samples, block_size)
     samples = _finish(dataset, samples)
     if "test" in held_out and study.split.test == "equal":
@@ -287,7 +286,7 @@ def hold_out_site(dataset: Dataset, site: str) -> SplitData:
     study = dataset.study
     if not (dataset.images["site"] == site).any():
         raise WildtallyError(f"no labelled image is of the site {site!r}")
-    images, block_size = dataset.images.assign(split=""), _block_size(dataset)
+    images, block_size = in_crops(dataset).assign(split=""), _block_size(dataset)
     images = images if block_size else in_stretches(images, images["site"] != site, images["split"])
     samples = _cut(dataset, images, block_size)
     samples["fixed"] = there = samples["site"] == site
@@ -312,7 +311,7 @@ def _lacks_blanks(given: pd.Series) -> bool:
 
 
 def _block_size(dataset: Dataset) -> BlockSize | None:
-    if not dataset.study.split.blocks:
+    if not dataset.study.split.blocks or CROPS in dataset.images:
         return None
     radius_px = dataset.study.radius_px(known(dataset.images["resolution_m"].min()))
     return choose_block_size(dataset.images, radius_px)
@@ -323,22 +322,26 @@ def _cut(dataset: Dataset, images: pd.DataFrame, block_size: BlockSize | None) -
 
     An image stays `whole`, in one split, unless it is cut into blocks that are drawn one by one.
     """
-    if not block_size:
-        return images.assign(key=images["picture"], group=images["linked"], whole=True)
-    grouped = images["linked"].isin(images["linked"][images["group"] != ""])
-    blocks = cut_blocks(images.assign(grouped=grouped), block_size)
+    is_crop = images["crop"] != ""
+    keys = images["crop"].where(is_crop, images["picture"])
+    uncut = images.assign(key=keys, group=images["linked"], whole=~is_crop)
+    if not block_size or is_crop.all():
+        return uncut
+    grouped = images["linked"].isin(images["linked"][(images["group"] != "") | is_crop])
+    blocks = cut_blocks(images.assign(grouped=grouped)[~is_crop], block_size)
     grouped, placed = blocks.pop("grouped"), blocks["split"] != ""
     # Scenes that the user has placed keep their own split, even where they show the same ground.
     # Any other block of that ground follows them.
     followed = _one_for_each_group(blocks["key"], blocks["split"], blocks["split"])
     split = blocks["split"].where(placed | grouped, followed)
     alone = blocks["key"] + split.where(split == "", ":" + split)
-    return blocks.assign(
+    blocks = blocks.assign(
         group=blocks["linked"].where(grouped, alone),
         split=split,
         whole=grouped | placed,
         count=_count(dataset, blocks),
     )
+    return pd.concat([blocks, uncut[is_crop]], ignore_index=True) if is_crop.any() else blocks
 
 
 def _count(dataset: Dataset, blocks: pd.DataFrame) -> list[float]:
@@ -371,7 +374,9 @@ def _without_shared_ground(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFr
 
 def _finish(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
     if "cell" in samples:
-        samples = samples.assign(area=part_blocks(samples)).dropna(subset="area")
+        is_block = samples["crop"] == ""
+        areas = samples["area"].mask(is_block, part_blocks(samples[is_block]))
+        samples = samples.assign(area=areas).dropna(subset="area")
         samples = samples.drop(columns=["grid", "i", "j", "cell"])
         samples["count"] = _count(dataset, samples)
     if _overlaps(samples).any():
@@ -387,4 +392,6 @@ def _finish(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
         )
     if not samples["count"][samples["split"] == "train"].any():
         raise WildtallyError("every training image is empty: label more images that hold animals")
-    return samples.drop(columns=["whole", "fixed"]).assign(weight=1.0).reset_index(drop=True)
+    return (
+        samples.drop(columns=["whole", "fixed", "crop"]).assign(weight=1.0).reset_index(drop=True)
+    )

@@ -25,6 +25,7 @@ from wildtally.labels.ambiguity import (
     require_crs,
     require_inside,
 )
+from wildtally.labels.checked import require_whole_images
 from wildtally.labels.marks import FRACTIONS, where
 from wildtally.labels.placement import ANY_IMAGE, UNKNOWN, ImageNames, before_upload
 from wildtally.labels.readers.base import image_called
@@ -53,6 +54,8 @@ def comparable(
     across zones and the 180th meridian. They are matched across images unless every file names
     images, and the files have some in common. `images` is where to look for those that they name.
     """
+    for side in sides:
+        require_whole_images(side.marks)
     try:
         paths, sides = _with_targets(sides, images)
     except OtherImagesError:
@@ -92,6 +95,7 @@ def comparable(
 
 def countable(side: LabelSet) -> LabelSet:
     """For counts, to which it does not matter where in its image a point lies."""
+    require_whole_images(side.marks)
     _, (side,) = _with_targets([side], None)
     return _claimed_once(side, side.marks)
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from wildtally.errors import WildtallyError
 from wildtally.storage.paths import AnyPath
+from wildtally.storage.tables import BLANKS
 
 PLACE_COLUMNS = ["site", "season", "survey"]
 # The names under which files give each of our columns, the most trusted first.
@@ -20,6 +21,14 @@ TEXT_COLUMNS = {
     "observer": ("observer",),
     "class": ("class", "label"),
     **{name: (name,) for name in PLACE_COLUMNS},
+}
+# A table's column for the ground that a row's observer labelled, as WKT in pixels.
+CHECKED_AREA = "checked_area"
+SPLIT_NAMES = {
+    **dict.fromkeys(BLANKS, ""),
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
 }
 _OPTIONAL = ("width", "height", "score", "frame_width", "frame_height", "shown")
 
@@ -36,7 +45,8 @@ class Marks:
     path: AnyPath
     rows: pd.DataFrame
     """`row` in the file, x, y, the _OPTIONAL numbers (NaN where absent), the TEXT_COLUMNS, and
-    `entry`, which tells apart the parts of a file that each speak for all of one image."""
+    `entry`, which tells apart the parts of a file that each speak for all of one image. A table
+    may also give a CHECKED_AREA and its `split`."""
     space: Literal["pixels", "map", "unstated"]
     """A table does not state it. It is in pixels unless its numbers show otherwise."""
     crs: str | None = None
@@ -111,6 +121,8 @@ def mark_rows(
             "row": attributes.index.to_numpy(),
             **dict.fromkeys(_OPTIONAL, np.nan),
             "entry": 0.0,
+            CHECKED_AREA: "",
+            "split": "",
             **{name: np.asarray(values, np.float64) for name, values in numbers.items()},
             **{
                 ours: next((attributes[name].array for name in names if name in attributes), "")

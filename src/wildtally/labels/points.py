@@ -14,7 +14,8 @@ from wildtally.labels.ambiguity import (
     require_crs,
     require_inside,
 )
-from wildtally.labels.marks import PLACE_COLUMNS
+from wildtally.labels.checked import checked_areas
+from wildtally.labels.marks import CHECKED_AREA, PLACE_COLUMNS
 from wildtally.labels.placement import ANY_IMAGE, UNKNOWN, named_images, place
 from wildtally.labels.repeats import without_repeats
 from wildtally.labels.sources import LabelSet, read_sources
@@ -42,6 +43,8 @@ class Labels:
     found_empty: frozenset[str]
     """Images of which a file says that someone looked and found none."""
     warnings: tuple[str, ...]
+    pieces: pd.DataFrame
+    """image, area and split, where only some ground was labelled or its split is given."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage])
     labels, catalog = read_sources(sources), _catalog(images)
     require_one_spelling(labels.marks)
     placed = on_images(labels, images)
-    points, blank = placed.rows[placed.rows["x"].notna()], placed.rows[placed.rows["x"].isna()]
+    rows, pieces = checked_areas(placed.rows)
+    points, blank = rows[rows["x"].notna()], rows[rows["x"].isna()]
 
     warnings = about_lost(placed.lost)
     if len(placed.lost) and points.empty:
@@ -69,7 +73,7 @@ def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage])
 
     files = placed.files
     own = files[(files["named"] >= 0) & files["is_empty"]].rename(columns={"named": "target"})
-    seen = pd.concat([part[["file", "target", "observer"]] for part in (placed.rows, own)])
+    seen = pd.concat([part[["file", "target", "observer"]] for part in (rows, own)])
     seen = seen.drop_duplicates()
     looked = who_looked(files, seen, catalog)
     warnings += [*labels.warnings, *about_repeats(points), *doubtful_votes(seen, looked, catalog)]
@@ -78,6 +82,7 @@ def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage])
         looked=looked.join(catalog, on="target")[["image", "observer"]].reset_index(drop=True),
         found_empty=frozenset(catalog["image"][[*blank["target"], *own["target"]]]),
         warnings=tuple(warnings),
+        pieces=pieces,
     )
 
 
@@ -94,7 +99,7 @@ def on_images(labels: LabelSet, images: Sequence[LabelledImage]) -> Placed:
     found_none = (marks["named"] >= 0) & marks["x"].isna()
     blank = pd.DataFrame({"mark": marks.index[found_none], "target": marks["named"][found_none]})
     rows = pd.concat([points, blank], ignore_index=True)
-    about = ["file", "origin", "entry", "row", "image", "observer", "class"]
+    about = ["file", "origin", "entry", "row", "image", "observer", "class", CHECKED_AREA, "split"]
     rows = rows.join(marks[about], on="mark").join(catalog[PLACE_COLUMNS], on="target")
     require_one_season(rows)
     rows = without_repeats(labels, _own_files_first(rows, labels.files, catalog).assign(crs=""))

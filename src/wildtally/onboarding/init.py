@@ -13,13 +13,13 @@ import pandas as pd
 import yaml
 
 from wildtally.arguments import public
-from wildtally.datasets.catalog import COLUMNS, SPLIT_NAMES, TABLE_SUFFIXES
+from wildtally.datasets.catalog import COLUMNS, TABLE_SUFFIXES
 from wildtally.errors import ImageError, StoreError, WildtallyError
 from wildtally.imagery.bands import NIR, RGB, is_placeholder
 from wildtally.imagery.files import read_facts
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.imagery.inventory import Inventory, may_hold_pictures, take_inventory
-from wildtally.labels.marks import TEXT_COLUMNS
+from wildtally.labels.marks import SPLIT_NAMES, TEXT_COLUMNS
 from wildtally.labels.placement import UNKNOWN, ImageNames
 from wildtally.labels.readers import is_companion
 from wildtally.labels.readers.tables import holds_marks
@@ -33,7 +33,7 @@ from wildtally.progress import track
 from wildtally.reports.passed_over import passed_over_text
 from wildtally.results import StudyDraft
 from wildtally.storage.files import write_text
-from wildtally.storage.listing import resolve
+from wildtally.storage.listing import resolve, seen_from
 from wildtally.storage.paths import AnyPath, as_path, path_in
 from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.tables import read_table, write_table
@@ -186,7 +186,7 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> StudyDra
     study: dict[str, Any] = {
         "name": re.sub(r"[^\w.-]+", "-", folder.name).strip("-.")[:100] or "survey",
         "task": "detection" if labels.entries else "regression",
-        "images": _seen_from(table, home),
+        "images": seen_from(table, home),
         "columns": images.columns,
     }
     bands = next(iter(images.facts.values())).bands
@@ -195,7 +195,7 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> StudyDra
         study["bands"] = [*RGB, NIR]
         assumed.append("The four bands are red, green, blue and near infrared, in that order.")
     if labels.entries:
-        entries = [{**e, "path": _seen_from(e["path"], home)} for e in labels.entries]
+        entries = [{**e, "path": seen_from(e["path"], home)} for e in labels.entries]
         short = [entry if len(entry) > 1 else entry["path"] for entry in entries]
         study |= {"labels": short if len(short) > 1 else short[0], "match_radius": labels.radius}
         assumed.append("Positions are wanted. For counts alone, set `task: regression`.")
@@ -257,19 +257,13 @@ def _absolute(path: str | AnyPath) -> AnyPath:
     return Path(os.path.abspath(found)) if isinstance(found, Path) else found  # noqa: PTH100
 
 
-def _seen_from(path: str | AnyPath, home: AnyPath) -> str:
-    """Relative if they could be moved together."""
-    is_near = home.parent in as_path(path).parents
-    return os.path.relpath(str(path), str(home)) if is_near else str(path)
-
-
 def _write_image_table(images: DraftedImages, home: AnyPath, assumed: list[str]) -> AnyPath:
     path = home / "images.csv"
     while path.exists():
         path = path.with_name(f"study-{path.name}")
     rows = images.rows.copy()
     for column in PATH_COLUMNS:
-        rows[column] = [name and _seen_from(name, home) for name in rows[column]]
+        rows[column] = [name and seen_from(name, home) for name in rows[column]]
     to_fill = ("count", "site", "group")
     write_table(path, rows[[name for name in rows if rows[name].any() or name in to_fill]])
     assumed.insert(0, f"Every image is to be used. {path.name} lists them; add later ones.")

@@ -1,29 +1,39 @@
 """Checked clicks as an ordinary table of points."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from wildtally.labels.readers.tables import CHECKED_AREA
+from wildtally.labels.marks import CHECKED_AREA
 from wildtally.review.clicks import ClickStore, Item, Square
+from wildtally.storage.listing import seen_from
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import table_writer
 
-COLUMNS = ["image", "x", "y", "class", "observer", CHECKED_AREA]
+COLUMNS = ["image", "x", "y", "class", "observer", CHECKED_AREA, "split"]
 
 
-def write_labels(path: AnyPath, clicks: ClickStore, items: Iterable[Item]) -> None:
-    """Only checked squares are written. A row with no point says which ground each one is."""
-    by_image: dict[str, list[Square]] = {}
-    for item in items:
-        if checked := [square for square in clicks.squares(item) if square.verdict == "checked"]:
-            by_image.setdefault(item.files.image, []).extend(checked)
+def write_labels(
+    path: AnyPath,
+    clicks: ClickStore,
+    items: Iterable[Item],
+    *,
+    splits: Mapping[Item, str] = {},
+    folder: AnyPath | None = None,
+) -> None:
+    """Only checked squares are written. A row with no point says which ground each one is.
+
+    Images are named as seen from `folder`, where the table is to lie if `path` is only a draft.
+    """
     with table_writer(path, COLUMNS) as write:
-        for image, squares in sorted(by_image.items()):
-            write(_rows(image, squares))
+        for item in sorted(items, key=lambda item: item.files.image):
+            if checked := [
+                square for square in clicks.squares(item) if square.verdict == "checked"
+            ]:
+                image = seen_from(item.files.image, folder or path.parent.absolute())
+                write(_rows(image, checked, splits.get(item, "")))
 
 
-def _rows(image: str, squares: list[Square]) -> Iterator[list[object]]:
-    # People who share an image's ground out are not observers who vote on it.
-    observer = max(squares, key=lambda square: square.saved_at).observer
+def _rows(image: str, squares: list[Square], split: str) -> Iterator[list[object]]:
     for square in sorted(squares, key=lambda square: (square.window.row, square.window.col)):
-        yield [image, "", "", "", observer, "" if square.is_whole_image else square.area]
-        yield from ([image, x, y, kind, observer, ""] for x, y, kind in square.points)
+        area = "" if square.is_whole_image else square.area
+        yield [image, "", "", "", square.observer, area, split]
+        yield from ([image, x, y, kind, square.observer, "", ""] for x, y, kind in square.points)

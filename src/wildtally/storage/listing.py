@@ -180,6 +180,12 @@ def resolve(text: str, base: AnyPath) -> str:
     return require_utf8(_as_stored(os.path.abspath(os.path.join(base, path))))  # noqa: PTH100, PTH118
 
 
+def seen_from(path: str | AnyPath, base: AnyPath) -> str:
+    """How a file in `base` should name `path`: relatively, if they could be moved together."""
+    is_near = base.parent in as_path(path).parents
+    return os.path.relpath(str(path), str(base)) if is_near else str(path)
+
+
 def printable(path: str) -> str:
     r"""Tables and reports are in UTF-8, in which some names that a disk allows cannot be written.
 

@@ -9,7 +9,9 @@ import shapely
 
 from wildtally.imagery.formats import IMAGE_SUFFIXES
 from wildtally.labels.marks import (
+    CHECKED_AREA,
     EITHER,
+    SPLIT_NAMES,
     TEXT_COLUMNS,
     Marks,
     NotLabelsError,
@@ -31,8 +33,6 @@ from wildtally.study.settings import LabelSource
 POINT = ("x", "y")
 BOX = ("xmin", "ymin", "xmax", "ymax")
 GEOMETRY = "geometry"
-CHECKED_AREA = "checked_area"
-"""Where only a part of an image was looked at: that part, as WKT in pixels."""
 _HERDNET_BOX = ("x_min", "y_min", "x_max", "y_max")
 POSITIONS = (*POINT, *BOX, *_HERDNET_BOX, GEOMETRY)
 MAPPABLE = (*TEXT_COLUMNS, *POINT, *BOX, GEOMETRY, "score")
@@ -109,7 +109,23 @@ def _read(file: LabelFile) -> Marks:
     if is_from_tool:
         numbers["shown"] = EITHER
     rows = mark_rows(table.path, dict(numbers.items()), table.rows.loc[numbers.index])
+    if CHECKED_AREA in table.rows:
+        table.require("image")
+        rows = rows.assign(**{k: v[numbers.index].array for k, v in _checked_ground(table).items()})
+        return Marks(file.path, rows, "pixels", lists_visits=True)
     return Marks(file.path, rows if names_images else rows[rows["x"].notna()], "unstated")
+
+
+def _checked_ground(table: Table) -> dict[str, pd.Series]:
+    """Only here is `split` read. Other programs' tables may have one that is not meant for us."""
+    text = table.rows[CHECKED_AREA]
+    polygons = text.where(text.str.match(r"(MULTI)?POLYGON", case=False), "").to_numpy(object)
+    is_sound = shapely.is_valid(shapely.from_wkt(polygons, on_invalid="ignore"))
+    table.refuse(CHECKED_AREA, (text != "") & ~is_sound, "is not a whole polygon in WKT")
+    words = table.rows.reindex(columns=["split"], fill_value="")["split"].str.lower()
+    if (is_unknown := ~words.isin(list(SPLIT_NAMES))).any():
+        table.refuse("split", is_unknown, "should be train, val, test or blank")
+    return {CHECKED_AREA: text, "split": words.map(SPLIT_NAMES)}
 
 
 def _in_our_names(table: Table, *, is_herdnet: bool) -> Table:
