@@ -255,7 +255,7 @@ def interleaved(planes: NDArray[Any]) -> NDArray[Any]:
         return np.stack(list(planes), axis=2)
     import cv2
 
-    return cv2.merge(list(planes))
+    return np.asarray(cv2.merge(list(planes)))
 
 
 def _suits_opencv(dtype: np.dtype[Any], bands: int) -> bool:
