@@ -9,7 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from tempfile import TemporaryFile
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,8 +39,7 @@ class Place(Protocol):
 
 DetectionWriter = Callable[[str, Place, Detections, Sequence[str]], None]
 
-# Each append reopens the file, and adds to its spatial index a point at a time.
-_BATCH_POINTS = 200_000
+_BATCH_POINTS = 50_000
 _WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
 
 
@@ -53,30 +53,45 @@ def geopackage_writer(path: Path) -> Iterator[DetectionWriter]:
             image: str, georeference: Place, detections: Detections, names: Sequence[str]
         ) -> None:
             nonlocal layer
-            layer = layer or _Layer(stack.enter_context(whole(path)), georeference.crs)
+            layer = layer or _Layer(stack.enter_context(_spool(path)), georeference.crs)
             layer.add(image, georeference, detections, names)
 
         yield write
         if layer:
-            layer.flush()
+            with whole(path) as draft:
+                layer.save(draft)
+
+
+def _spool(path: Path) -> IO[bytes]:
+    """Beside the results, since the system's temporary folder may be held in memory."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return TemporaryFile(dir=path.parent)
 
 
 class _Layer:
-    def __init__(self, path: Path, crs: str) -> None:
-        self._path, self._crs = path, crs
+    """Points wait in a file and are written in one go. GDAL then builds their spatial index in
+    bulk, where an append adds to it a point at a time."""
+
+    def __init__(self, spool: IO[bytes], crs: str) -> None:
+        import pyarrow as pa
+
+        types = [pa.binary(), pa.string(), pa.float64(), pa.float64(), pa.float32(), pa.string()]
+        self._schema = pa.schema(zip(["geom", *POINT_COLUMNS], types, strict=True))
+        self._spool, self._crs = spool, crs
+        self._batches = pa.ipc.new_stream(spool, self._schema)
         self._waiting: list[tuple[NDArray[Any], ...]] = []
         self._waiting_points = 0
 
     def add(
         self, image: str, georeference: Place, detections: Detections, names: Sequence[str]
     ) -> None:
-        if self._waiting and len(detections) == 0:
+        if len(detections) == 0:
             return
         on_map = georeference.to_map(detections.xy)
         self._waiting.append(
             (
                 reproject(on_map, source=georeference.crs, target=self._crs),
-                np.full(len(detections), image, dtype=object),
+                _repeated(image, len(detections)),
                 *detections.xy.T,
                 detections.scores,
                 np.array(names or [""], dtype=object)[detections.classes],
@@ -84,34 +99,47 @@ class _Layer:
         )
         self._waiting_points += len(detections)
         if self._waiting_points >= _BATCH_POINTS:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
-        import pyogrio.raw
+    def save(self, path: Path) -> None:
+        import pyarrow as pa
+        import pyogrio
 
-        if not self._waiting:
-            return
-        xy, *fields = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
-        pyogrio.raw.write(
-            self._path,
-            _as_wkb(xy),
-            fields,
-            POINT_COLUMNS,
+        self._flush()
+        self._batches.close()
+        self._spool.seek(0)
+        pyogrio.write_arrow(
+            pa.ipc.open_stream(self._spool),
+            path,
             layer="detections",
             driver="GPKG",
+            geometry_name="geom",
             geometry_type="Point",
             crs=self._crs,
-            append=self._path.exists(),
             dataset_options={"VERSION": "1.2"},  # Older QGIS warns of the later versions.
         )
+
+    def _flush(self) -> None:
+        import pyarrow as pa
+
+        if self._waiting:
+            xy, *fields = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
+            self._batches.write(pa.record_batch([_as_wkb(xy), *fields], self._schema))
         self._waiting, self._waiting_points = [], 0
 
 
-def _as_wkb(xy: NDArray[np.float64]) -> NDArray[np.object_]:
+def _repeated(text: str, times: int) -> NDArray[np.object_]:
+    """`np.full` would make a new string for each."""
+    return np.array([text], object).repeat(times)
+
+
+def _as_wkb(xy: NDArray[np.float64]) -> Any:
     """Shapely would first make a geometry of each, which takes as long as writing them."""
+    import pyarrow as pa
+
     points = np.ones(len(xy), _WKB_POINT)
     points["xy"] = xy
-    return points.view(f"V{_WKB_POINT.itemsize}").astype(object)
+    return pa.array(points.view(f"S{points.itemsize}"), pa.binary(points.itemsize)).cast("binary")
 
 
 _COLUMNS = [*POINT_COLUMNS, "map_x", "map_y", "longitude", "latitude"]
@@ -152,7 +180,7 @@ def detection_writer(
                 with suppress(ImageError):  # A site's own grid has no longitudes.
                     placed[:, 2:] = reproject(on_map, source=place.crs, target="EPSG:4326").round(8)
             scored = np.column_stack([found.xy.round(2), found.scores.astype(float).round(4)])
-            images, names = np.full(len(found), image, object), np.array(classes, object)
+            images, names = _repeated(image, len(found)), np.array(classes, object)
             flags = [is_kept.astype(int)] * photos_overlap
             write_columns([images, *scored.T, names[found.classes], *placed.T, *flags])
 
