@@ -112,7 +112,8 @@ def _parts(descriptions: Vectors, radiometric: int) -> tuple[Vectors, Vectors]:
 
 
 def _log_distance(vectors: Vectors, gaussian: Vectors) -> Vectors:
-    whitened = (vectors - gaussian[0]) @ gaussian[1:]
+    # Not `@`, whose threads would go on spinning beside the network's.
+    whitened = np.einsum("ij,jk->ik", vectors - gaussian[0], gaussian[1:])
     distances: Vectors = np.log(np.linalg.norm(whitened, axis=1) + 0.01)
     return distances
 
