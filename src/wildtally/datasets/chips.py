@@ -36,6 +36,8 @@ class PreparedChips:
         index = read_json(folder / "index.json")
         self.shapes: list[tuple[int, int]] = [tuple(shape) for shape in index["shapes"]]
         self._starts = np.cumsum([0, *(height * width for height, width in self.shapes)])
+        if not self.shapes:  # An empty file cannot be mapped.
+            return
         self._flags = np.memmap(folder / "flags.bin", np.uint8, "r")
         values = np.memmap(folder / "values.bin", index["dtype"], "r")
         self._values = values.reshape(len(self._flags), -1)

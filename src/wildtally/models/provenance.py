@@ -8,7 +8,9 @@ keyed by the digest of the labelled data, which is in no bundle and cannot be gu
 import hmac
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pydantic import Field
 
 from wildtally.storage.digests import DIGEST_LENGTH, DIGEST_PATTERN
 from wildtally.storage.formats import Stored
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
 _CONCEALED = re.compile(rf"({DIGEST_PATTERN})/{DIGEST_PATTERN}")
 
 
+class HeldOut(NamedTuple):
+    """What the model of a fold made of a sample that it had not learnt from."""
+
+    predicted: float
+    error: float
+    out_of: float
+
+
 class Provenance(Stored):
     format: int = 2
     """In format 1, no name is concealed."""
@@ -28,6 +38,8 @@ class Provenance(Stored):
     samples: dict[str, str]
     """The picture digest of each training sample, by its key, concealed unless it is the same."""
     groups: list[str]
+    held_out: dict[str, HeldOut] = Field(default_factory=dict)
+    """Of a cross-fitted model, by a digest of each sample's pixels and labels."""
 
     @classmethod
     def of(
@@ -37,6 +49,7 @@ class Provenance(Stored):
         fit_digest: str,
         data_digest: str,
         earlier: "Provenance | None" = None,
+        held_out: dict[str, HeldOut] | None = None,
     ) -> Self:
         """A fine-tuned model has also seen all that the `earlier` model saw."""
         pictures = (earlier.samples if earlier else {}) | {it.key: it.picture for it in samples}
@@ -48,6 +61,7 @@ class Provenance(Stored):
                 for key, picture in pictures.items()
             },
             groups=sorted({conceal(group, data_digest) for group in groups}),
+            held_out=held_out or {},
         )
 
     def unseen(self, samples: Sequence["Sample"], data_digests: Iterable[str]) -> list["Sample"]:

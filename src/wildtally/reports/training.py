@@ -12,20 +12,31 @@ from wildtally.reports.figures import BLUE, GREY, house_style, panels, to_figure
 from wildtally.reports.page import Block, Figure, Report, Section, Text
 from wildtally.reports.validation import messages, tally_table
 
+_CROSS_FITTED = (
+    "Lower is better. Validation data was scarce, so the model learnt from the training and the "
+    "validation images, and its last epoch was kept. Three more models were trained alike, each "
+    "without a third of them. Their counts of what they had not seen calibrate the model, and "
+    "stand for it at the gate. The test images were used for none of this."
+)
+
 
 @house_style()
-def learning_curves(history: pd.DataFrame, *, error_name: str, best_epoch: int) -> Figure:
-    """Plot `train_loss` and `val_error` by `epoch`. Either may be missing for some epochs."""
-    canvas, grid = panels(2, columns=2, row_height_in=3.1)
+def learning_curves(history: pd.DataFrame, *, error_name: str, best_epoch: int | None) -> Figure:
+    """Plot `train_loss` and `val_error` by `epoch`. Either may be missing for some epochs.
+
+    A cross-fitted model has no `best_epoch`, and no validation images to plot.
+    """
     curves = [
         ("train_loss", "Training images", "Loss"),
         ("val_error", "Validation images", error_name),
-    ]
+    ][: 1 if best_epoch is None else 2]
+    canvas, grid = panels(len(curves), columns=2, row_height_in=3.1)
     for axes, (column, title, label) in zip(grid, curves, strict=True):
         known = history[np.isfinite(history[column].astype(float))]
         marker = "o" if len(known) <= 40 else ""
         axes.plot(known["epoch"], known[column], color=BLUE, marker=marker, markersize=3.5)
-        axes.axvline(best_epoch, color=GREY, linestyle="--", linewidth=1)
+        if best_epoch is not None:
+            axes.axvline(best_epoch, color=GREY, linestyle="--", linewidth=1)
         axes.set(title=title, xlabel="Epoch (pass over the training images)", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         # A wild first epoch would otherwise flatten all that follows it.
@@ -37,7 +48,7 @@ def learning_curves(history: pd.DataFrame, *, error_name: str, best_epoch: int) 
         "more epochs may help. If it rises while the loss falls, the model has begun to learn "
         "its training images by heart."
     )
-    return to_figure(canvas, "Learning curves", caption)
+    return to_figure(canvas, "Learning curves", _CROSS_FITTED if best_epoch is None else caption)
 
 
 def training_report(
@@ -51,7 +62,8 @@ def training_report(
 ) -> Report:
     study = data.dataset.study
     # Of equally good epochs, the last is the one that is kept.
-    best_epoch = int(history["epoch"][history["val_error"][::-1].idxmin()])
+    errors = history["val_error"].dropna()[::-1]
+    best_epoch = None if errors.empty else int(history["epoch"][errors.idxmin()])
     training: list[Block] = [
         Text(
             text=f"The {study.recipe} recipe for {study.task}: {study.model.network} on "

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,6 +34,9 @@ class Task(ABC):
     def __init__(self, data: SplitData) -> None:
         self.data = data
         self.study = data.dataset.study
+        self.fold_models: dict[str, Path] = {}
+        """In a cross-fit, the network that has not learnt from each group. It counts that group
+        in `tallies`, under the card of the bundle that is given."""
 
     @abstractmethod
     def setup(self, like: Card | None = None) -> TrainingSetup:
@@ -86,7 +91,7 @@ class Task(ABC):
         """True counts by sample and class; NaN where a sample's animals have no class."""
         classes = self.data.dataset.classes
         totals = np.array([[sample.count] for sample in samples])
-        if len(classes) == 1:
+        if len(classes) == 1 or not samples:
             return totals
         found = (self.data.truth.of(sample)["class"].tolist() for sample in samples)
         counts = np.array([[names.count(name) for name in classes] for names in found], float)
@@ -95,17 +100,34 @@ class Task(ABC):
     def tallies(
         self, bundle: Bundle, samples: list[Sample], runtime: Runtime | None = None
     ) -> list[Tally]:
+        if not self.fold_models:
+            return self._tallies(bundle, samples, runtime)
+        assert runtime is None, "a runtime holds the weights of one network"
+        folders, by_fold = [self.fold_models[sample.group] for sample in samples], {}
+        for folder in dict.fromkeys(folders):
+            own = [sample for sample in samples if self.fold_models[sample.group] == folder]
+            by_fold[folder] = iter(self._tallies(replace(bundle, folder=folder), own, None))
+        return [next(by_fold[folder]) for folder in folders]
+
+    def _tallies(
+        self, bundle: Bundle, samples: list[Sample], runtime: Runtime | None
+    ) -> list[Tally]:
         targets = map(target_of, samples)
         tallies = load_counter(bundle, runtime=runtime, min_score=SCORE_FLOOR).count_all(targets)
         return list(track(tallies, "Counting", total=len(samples)))
 
     def tabulate(self, bundle: Bundle, samples: list[Sample], tallies: list[Tally]) -> pd.DataFrame:
-        rows = [
-            (s.files.image, s.group, s.site, s.weight, s.count, t.count, *self._error(bundle, s, t))
-            for s, t in zip(samples, tallies, strict=True)
-        ]
-        columns = ["image", "group", "site", "weight", "truth", "predicted", "error", "out_of"]
-        return pd.DataFrame(rows, columns=columns)
+        pairs = zip(samples, tallies, strict=True)
+        return outcome_table(samples, [(t.count, *self._error(bundle, s, t)) for s, t in pairs])
+
+
+def outcome_table(samples: Sequence[Sample], outcomes: Iterable[Iterable[float]]) -> pd.DataFrame:
+    rows = [
+        (s.files.image, s.group, s.site, s.weight, s.count, *outcome)
+        for s, outcome in zip(samples, outcomes, strict=True)
+    ]
+    columns = ["image", "group", "site", "weight", "truth", "predicted", "error", "out_of"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def target_of(sample: Sample) -> Target:

@@ -7,6 +7,7 @@ from wildtally.errors import ImageError
 from wildtally.evaluation.gate import Verdict, against_champion, against_median
 from wildtally.models.bundle import Bundle
 from wildtally.tasks.base import Task
+from wildtally.tasks.held_out import fair_to, held_out_outcomes, validation_samples
 from wildtally.tracking.lease import champion_lease
 from wildtally.tracking.registry import (
     fetch,
@@ -34,7 +35,8 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
                 verdict = _contest(task, challenger, holder)
         else:
             usual = median(sample.count for sample in task.data.samples("train"))
-            verdict = against_median(task.outcomes(challenger, task.data.samples("val")), usual)
+            samples = validation_samples(task, challenger, _data_digests(task.data))
+            verdict = against_median(held_out_outcomes(task, challenger, samples), usual)
         if verdict.promoted:
             set_champion(name, version, reason=verdict.reason, confirm=confirm)
         else:
@@ -45,13 +47,14 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
 def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
     if champion.card.task != challenger.card.task:
         return Verdict(False, f"The champion is a {champion.card.task} model. {_BY_HAND}")
-    samples = unseen_by(champion, task.data, "val")
+    digests = _data_digests(task.data)
+    samples = fair_to(task, champion, validation_samples(task, challenger, digests), digests)
     try:
-        held = task.outcomes(champion, samples)
+        held = held_out_outcomes(task, champion, samples)
     except ImageError as error:
         return Verdict(False, f"The champion cannot count these images ({error}). {_BY_HAND}")
     return against_champion(
-        task.outcomes(challenger, samples),
+        held_out_outcomes(task, challenger, samples),
         held,
         gate=task.study.gate,
         error_name=task.error_name,
@@ -61,5 +64,8 @@ def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
 
 def unseen_by(bundle: Bundle, data: SplitData, split: str) -> list[Sample]:
     """The split's samples of groups that a model has seen no part of."""
-    digests = [data.dataset.digest, *trained_data_digests(data.dataset.study.name)]
-    return bundle.provenance().unseen(data.samples(split), digests)
+    return bundle.provenance().unseen(data.samples(split), _data_digests(data))
+
+
+def _data_digests(data: SplitData) -> list[str]:
+    return [data.dataset.digest, *trained_data_digests(data.dataset.study.name)]

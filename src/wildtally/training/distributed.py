@@ -12,10 +12,11 @@ from wildtally.datasets.dataset import SplitData
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import Card
 from wildtally.progress import Event, emit, note
-from wildtally.storage.files import whole, write_text
+from wildtally.storage.files import read_json, whole, write_json, write_text
 from wildtally.storage.paths import AnyPath, S3Path
 from wildtally.storage.processes import append_entry, read_entries
 from wildtally.storage.transfers import on_disk
+from wildtally.study.settings import Training
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.training import TrainingSetup
 from wildtally.training.data import explaining_memory
@@ -23,7 +24,7 @@ from wildtally.training.hardware import count_devices, count_gpus
 from wildtally.training.nodes import IsRunning, Nodes, start_here, wanting
 from wildtally.training.state import Epoch, snapshot
 
-_DATA, _CARD, _REPORTS = "data", "card.json", "reports.jsonl"
+_DATA, _CARD, _PLAN, _REPORTS = "data", "card.json", "plan.json", "reports.jsonl"
 _FIRST, _BEST = "first.safetensors", "best.safetensors"
 
 
@@ -32,24 +33,26 @@ class Job:
     folder: AnyPath
 
     def set(self, data: SplitData, setup: TrainingSetup) -> None:
-        """The ranks are given their first weights, so that none of them downloads any."""
+        """Whoever takes it trains this network from these weights in this way, on any `data`."""
         study = data.dataset.study
-        model = study.model.model_copy(update={"pretrained": False})
+        model = study.model.model_copy(update=setup.card.model_settings() | {"pretrained": False})
         dataset = replace(data.dataset, study=study.model_copy(update={"model": model}))
         with whole(self.folder / _DATA) as draft:
             replace(data, dataset=dataset).save(draft)
         write_text(self.folder / _CARD, setup.card.model_dump_json())
+        write_json(self.folder / _PLAN, [setup.settings.model_dump(mode="json"), setup.epochs])
         self._save(setup, _FIRST)
         write_text(self.folder / _REPORTS, "")
 
-    def take(self) -> tuple[TrainingSetup, int]:
-        """The setup, and its seed."""
+    def take(self) -> tuple[TrainingSetup, SplitData]:
         with on_disk(self.folder / _DATA) as folder:
             data = SplitData.load(folder)
         card: Card = TypeAdapter(Card).validate_json((self.folder / _CARD).read_bytes())
         setup = task_for(data).setup(card)
+        settings, setup.epochs = read_json(self.folder / _PLAN)
+        setup.settings = Training.model_validate(settings)
         self._load(setup, _FIRST)
-        return setup, data.dataset.study.seed
+        return setup, data
 
     def report(self, news: Event | Epoch) -> None:
         is_passing = isinstance(news, Event) and news.kind == "progress"

@@ -80,7 +80,7 @@ def fit(
     checkpoint: AnyPath | None = None,
     ranks: Ranks = ALONE,
 ) -> list[Epoch]:
-    """Leave `setup.network` with the weights of its best epoch.
+    """Leave `setup.network` with the weights of its best epoch, or without validation its last.
 
     It goes on from the `checkpoint`, if there is one, whose epochs `on_epoch` is given first.
     """
@@ -159,7 +159,7 @@ class _StageModule(pl.LightningModule):
         self.network = fit.setup.network
         self._fit, self._stage, self._rate, self._steps = fit, stage, rate, steps_an_epoch
         self._share = fit.ranks.share_of(fit.record.batch_size)
-        self._validation = validation_loader(fit.setup, fit.ranks)
+        self._validation = validation_loader(fit.setup, fit.ranks) if fit.setup.validation else None
         self._learning = [it for it in self.network.parameters() if it.requires_grad]
         # Among several ranks, DDP has to see each backward pass.
         replays = fit.ranks.size == 1 and can_replay()
@@ -215,22 +215,24 @@ class _StageModule(pl.LightningModule):
             super().backward(loss, *arguments, **options)
 
     def on_train_epoch_end(self) -> None:
-        fit = self._fit
+        fit, batches = self._fit, self._validation
+        error = validation_error(fit.setup, batches, fit.ranks) if batches else 0
         epoch = Epoch(
             epoch=len(fit.record.history) + 1,
             train_loss=float(fit.ranks.sum(torch.stack(self._losses).mean() * self._share)),
-            val_error=validation_error(fit.setup, self._validation, fit.ranks),
+            val_error=error if batches else math.nan,
             learning_rate=self._rate,
             seconds=time.monotonic() - self._started,
         )
         # The last step may have spoilt the weights, which no loss has yet shown.
         sums = torch.stack([it.sum().float() for it in self.network.state_dict().values()])
-        if not math.isfinite(epoch.train_loss + epoch.val_error + float(sums.sum())):
+        if not math.isfinite(epoch.train_loss + error + float(sums.sum())):
             raise _diverged(epoch, self._stage)
         fit.record.add(epoch, self.network, self.trainer.optimizers[0])
         fit.save(fit.record)
         fit.on_epoch(epoch)
-        note(f"Epoch {epoch.epoch} of {fit.total_epochs}: validation error {epoch.val_error:.3f}")
+        figure = f"validation error {error:.3f}" if batches else f"loss {epoch.train_loss:.3g}"
+        note(f"Epoch {epoch.epoch} of {fit.total_epochs}: {figure}")
 
     def on_train_end(self) -> None:
         emit(Event("progress", "Training", 1, 1))

@@ -30,6 +30,7 @@ class Epoch:
     epoch: int
     train_loss: float
     val_error: float
+    """NaN where there is no validation data, and the last epoch is kept."""
     learning_rate: float
     seconds: float
 
@@ -56,7 +57,7 @@ class FitState:
         self.moments = snapshot(
             {f"{n}.{name}": values for n, state in states.items() for name, values in state.items()}
         )
-        if epoch.val_error <= self.best_error:
+        if math.isnan(epoch.val_error) or epoch.val_error <= self.best_error:
             self.best_error, self.best_weights = epoch.val_error, snapshot(self.weights)
 
     def next_stage(self) -> None:

@@ -1,6 +1,7 @@
 """From split data to a finished bundle, or to the one that the same inputs gave before."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from wildtally.datasets.dataset import Sample, SplitData
+from wildtally.datasets.folds import FOLDS, plan_folds
 from wildtally.errors import WildtallyError
+from wildtally.evaluation.gate import MIN_GROUPS
 from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.inference.radiometry import Vectors
@@ -20,6 +23,7 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import write_table
 from wildtally.tasks.base import target_of
+from wildtally.tasks.held_out import cross_fitted, keep_outcomes
 from wildtally.tasks.registry import task_for
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.nodes import Nodes
@@ -92,6 +96,11 @@ def train_bundle(
     nodes: Nodes | None = None,
 ) -> Bundle:
     """Train a new model, or fine-tune `start`. Without `nodes`, on this machine."""
+    if start and not _can_be_judged(data, start):
+        note(
+            "The champion has learnt from nearly all that could judge a fine-tuning: starting anew"
+        )
+        start = None
     data = for_fine_tuning(data, start.card) if start else data
     digest = fit_digest(data, start)
     trained = False
@@ -131,35 +140,60 @@ def _train(
     import torch
 
     from wildtally.models.export import load_network, save_network
-    from wildtally.tasks.precision import check_precisions
-    from wildtally.tasks.resolution import measure_coarsest, measure_scale_response
+    from wildtally.tasks.limits import measure_limits
     from wildtally.training.distributed import fit_on_devices
+    from wildtally.training.folds import fitting_folds
 
     task, seed = task_for(data), data.dataset.study.seed
+    folds = plan_folds(data, seen=_groups_seen_by(start, data))
+    if folds:
+        note(f"Validation data is scarce, so the model is cross-fitted in {FOLDS} folds")
+    learning = folds.learning() if folds else data
     torch.manual_seed(seed)
-    setup = task.setup(start.card if start else None)
+    setup = task_for(learning).setup(start.card if start else None)
     if start:
         setup.network.load_state_dict(load_network(start).state_dict())
-    history = fit_on_devices(
-        data,
-        setup,
-        on_epoch=lambda epoch: on_epoch(asdict(epoch)),
-        checkpoint=checkpoint,
-        nodes=nodes,
-    )
-    write_table(folder / HISTORY, pd.DataFrame(history))
-    save_network(setup.network, folder, bands=len(setup.card.imagery.bands))
+    beside = fitting_folds(folds, setup, digest=digest, nodes=nodes) if folds else nullcontext(list)
+    with beside as fold_models:
+        history = fit_on_devices(
+            learning,
+            setup,
+            on_epoch=lambda epoch: on_epoch(asdict(epoch)),
+            checkpoint=checkpoint,
+            nodes=nodes,
+        )
+        write_table(folder / HISTORY, pd.DataFrame(history))
+        save_network(setup.network, folder, bands=len(setup.card.imagery.bands))
+        if folds:
+            task = cross_fitted(folds, fold_models())
 
     draft = Bundle(folder, setup.card)
+    calibrated = replace(draft, card=task.calibrate(draft))
     provenance = Provenance.of(
-        data.samples("train"),
+        learning.samples("train"),
         fit_digest=digest,
         data_digest=data.dataset.digest,
         earlier=start.provenance() if start else None,
+        held_out=keep_outcomes(task, calibrated) if folds else {},
     )
-    replace(draft, card=task.calibrate(draft)).describe(provenance)
-    calibrated = Bundle.load(folder)
-    for measure in (measure_coarsest, measure_scale_response):
-        calibrated = replace(calibrated, card=measure(task, calibrated))
+    calibrated.describe(provenance)
     save_drift_profile(calibrated, data)
-    replace(calibrated, card=check_precisions(task, calibrated)).describe(provenance)
+    replace(calibrated, card=measure_limits(task, calibrated)).describe(provenance)
+
+
+def _groups_seen_by(parent: Bundle | None, data: SplitData) -> set[str]:
+    if not parent:
+        return set()
+    samples = [*data.samples("train"), *data.samples("val")]
+    unseen = parent.provenance().unseen(samples, [data.dataset.digest])
+    return {sample.group for sample in samples} - {sample.group for sample in unseen}
+
+
+def _can_be_judged(data: SplitData, start: Bundle) -> bool:
+    """A cross-fitted model has learnt from the validation images, and so has its child."""
+    if not start.provenance().held_out:
+        return True
+    seen = _groups_seen_by(start, data)
+    folds = plan_folds(for_fine_tuning(data, start.card), seen=seen)
+    groups = folds.groups if folds else {sample.group for sample in data.samples("val")}
+    return len(groups - seen) >= MIN_GROUPS

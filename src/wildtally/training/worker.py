@@ -27,8 +27,8 @@ def work(folder: AnyPath) -> None:
         report = job.report if ranks.leads else lambda _: None
         try:
             with listening(report), explaining_memory():
-                setup, seed = job.take()
-                checkpoint = folder.parent / CHECKPOINT
+                setup, data = job.take()
+                seed, checkpoint = data.dataset.study.seed, folder.parent / CHECKPOINT
                 fit(setup, seed=seed, on_epoch=report, checkpoint=checkpoint, ranks=ranks)
                 if ranks.leads:
                     job.hand_in(setup)
