@@ -75,8 +75,8 @@ def probability_writer(
 
 # A larger window wastes less on its margin, and a lower precision leaves memory for it. The
 # paper's U-Net holds far more for each pixel.
-_FP32_WINDOW_PX = {"light_unet": 1536, "fast_unet": 2048, "vgg_unet": 384}
-_REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1536, "vgg_unet": 512}
+_FP32_WINDOW_PX = {"light_unet": 1536, "fast_unet": 1536, "vgg_unet": 384}
+_REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1280, "vgg_unet": 512}
 # At a time. A GPU is fed from many images at once, and each window takes memory.
 _MOST_WINDOWS_OF_AN_IMAGE = 5
 
