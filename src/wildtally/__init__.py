@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from wildtally.kubeflow.sync import sync as sync
     from wildtally.onboarding.demo import demo as demo
     from wildtally.onboarding.init import init as init
+    from wildtally.review.folders import review as review
     from wildtally.seasons.audit import audit_estimate as audit_estimate
     from wildtally.seasons.audit import audit_plan as audit_plan
     from wildtally.seasons.trend_table import trend as trend
@@ -58,6 +59,7 @@ _MODULES = {
     "observers": "counting.observers",
     "promote": "tracking.registry",
     "refine": "api",
+    "review": "review.folders",
     "rollback": "tracking.registry",
     "schedule": "kubeflow.schedules",
     "score": "counting.score",

@@ -105,13 +105,17 @@ class Reader:
     def _sync(self, text):
         Path(PLACEHOLDERS["FILE"]).write_text(self._on_loopback(text, text))
 
+    def _stop_at_servers(self):
+        for name in ("tracking.server.tethered", "review.server._listening"):
+            self._patch.setattr(f"wildtally.{name}", Mock(side_effect=Launched))
+
     def _sh(self, script):
         def launch(pipeline, arguments):
             check_launch(pipeline, arguments)
             raise Launched
 
         self._patch.setattr("wildtally.api.run_locally", launch)
-        self._patch.setattr("wildtally.tracking.server.tethered", Mock(side_effect=Launched))
+        self._stop_at_servers()
         for words in commands(script):
             line = shlex.join(words).replace("--namespace NAME", "--namespace ecology")
             filled = [PLACEHOLDERS.get(word, word) for word in shlex.split(line)]
@@ -133,7 +137,7 @@ class Reader:
             return lambda *args, **kwargs: assert_typed(function, function(*args, **kwargs))
 
         self._patch.setattr("wildtally.api.run_locally", launch)
-        self._patch.setattr("wildtally.tracking.server.tethered", Mock(side_effect=Launched))
+        self._stop_at_servers()
         given = {"url": self.cluster_for(code)} if re.search(r"\burl\b", code) else {}
         with self._patch.context() as patch, suppress(Launched):
             for function in PUBLIC_FUNCTIONS:

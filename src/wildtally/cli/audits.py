@@ -1,4 +1,4 @@
-"""From a count to a total with an interval: audit plan and audit estimate."""
+"""From a count to a total with an interval: review, audit plan and audit estimate."""
 
 import shlex
 from collections.abc import Mapping
@@ -8,13 +8,32 @@ import typer
 
 import wildtally
 from wildtally.cli.display import say, say_error, say_json, say_table
-from wildtally.cli.options import AsJson, Availability
+from wildtally.cli.options import AsJson, Availability, NoBrowser, Observer, PagePort
 from wildtally.cli.trends import say_changes, say_trend
 
 app, audit = typer.Typer(), typer.Typer(no_args_is_help=True)
 app.add_typer(audit, name="audit", help="Get a total with an interval, from a few recounts.")
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `count` or `season` wrote.")]
+
+
+@app.command()
+def review(
+    folder: Annotated[
+        str,
+        typer.Argument(metavar="DIR", help="What `count` or `season` wrote, or a sheet's folder."),
+    ],
+    detections: Annotated[
+        bool, typer.Option("--detections", help="Show them, although an audit waits for recounts.")
+    ] = False,
+    observer: Observer = None,
+    port: PagePort = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """See and correct a count in the browser, or recount for an audit or a refinement."""
+    wildtally.review(
+        folder, detections=detections, observer=observer, port=port, browser=not no_browser
+    )
 
 
 @audit.command()
@@ -34,9 +53,10 @@ def plan(
     return say(
         f"Drew {planned['n']:,} of {planned['units']:,} images or tiles, "
         f"of which {planned['to_recount']:,} are still to recount.",
+        f"Recount them in the browser: wildtally review {shlex.quote(folder)}",
         f"Pictures and instructions: {planned['instructions']}",
         f"All of it, to send to a colleague: {planned['parcel']}",
-        f"Fill in:  {planned['sheet']}",
+        f"Or fill in: {planned['sheet']}",
         f"Then run: wildtally audit estimate {shlex.quote(folder)}",
     )
 

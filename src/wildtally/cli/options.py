@@ -68,3 +68,10 @@ def say_link(result: Mapping[str, Any]) -> None:
         say("To have results printed here, set WILDTALLY_STORE and the AWS_* variables.")
     else:
         say(f"Submitted: {result['kubeflow_url']}")
+
+
+Observer = Annotated[
+    str | None, Option(help="Whose name the labels get. The default is your login.")
+]
+PagePort = Annotated[int | None, Option(help="Where the page listens. The default is any.")]
+NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the page's link.")]

@@ -48,7 +48,7 @@ class Audit:
         """`n` is the size of the whole sheet."""
         names, notes = [one.name for one in plan.drawn_cut_outs()], list[str]()
         planning = planning_command(sheet.table.path.parent, n)
-        recounts, rows = sheet.recounts_of(names, planning), _rows(counted, plan, planning)
+        recounts, rows = sheet.recounts_of(names, planning), rows_of_units(counted, plan, planning)
         predicted, model_uri = _predictions(counted, plan, rows, notes)
         sample, columns = plan.sample(), recounts.shape[1] if np.isfinite(recounts).all() else 1
         estimators = [
@@ -155,7 +155,7 @@ def head_report(folder: AnyPath, total: Interval, *, recounts: int, is_complete:
         amend(folder, REPORT, lambda page: first.sub(lambda _: headline, page, count=1))
 
 
-def _rows(counted: Counted, plan: AuditPlan, planning: str) -> list[int]:
+def rows_of_units(counted: Counted, plan: AuditPlan, planning: str) -> list[int]:
     """The count that the plan was drawn from is known without reading its images again."""
     keys = plan.image_keys if counted.digest == plan.count_digest else counted.image_keys
     if set(keys) != set(plan.image_keys):

@@ -41,7 +41,7 @@ def write_sheet(
     pictures = [request.picture for request in draw.requests]
     rows = pool.images.drop_duplicates("picture").set_index("picture", drop=False).loc[pictures]
     images = rows.to_dict("records")
-    plan = SheetPlan(**dict(draw), round=round_number, names=_names(images))
+    plan = SheetPlan(**dict(draw), round=round_number, names=_names(images), classes=pool.classes)
     # In order of name, because the order of choosing would hint at the predictions.
     names = sorted(plan.names, key=str.casefold)
     (draft / PICTURES).mkdir()

@@ -189,6 +189,8 @@ class SheetPlan(Draw, Stored):
     round: int
     names: list[str]
     """For each request, its picture's file name, which is also its name on the sheet."""
+    classes: list[str] = []
+    """For the page to offer."""
 
     def save(self, folder: AnyPath) -> None:
         stated = self.model_dump(mode="json", exclude_defaults=True)

@@ -1,6 +1,6 @@
 """recount.csv: the one file of an audit that people edit. No count in it is ever dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -115,10 +115,23 @@ class RecountSheet:
             copy_file(path, path.parent / AUDIT / f"earlier-{file_digest(path)[:6]}-{SHEET}")
         write_table(path, pd.concat([self.table.rows[kept], new]))
 
+    def fill(self, cells: Mapping[str, Mapping[str, str]], *, keep_copy: bool = False) -> None:
+        """Put text in the rows of these names, by column. All else that people wrote stays."""
+        lost = pd.DataFrame({"image": sorted(cells.keys() - set(self.names))}, dtype="str")
+        rows = pd.concat([self.table.rows, lost], ignore_index=True)
+        names = pd.concat([self.names, lost["image"]], ignore_index=True)
+        for name, own in cells.items():
+            for column, text in own.items():
+                rows[column] = rows.get(column, pd.Series("", rows.index)).mask(names == name, text)
+        if (path := self.table.path).is_file() and (keep_copy or not self._holds_only_rows()):
+            copy_file(path, path.parent / f".earlier-{file_digest(path)[:6]}" / SHEET)
+        write_table(path, rows)
+
     def _is_as_written(self) -> bool:
         """Whether the file holds a blank row for each name, and not a byte more."""
-        if self.written_in.any():
-            return False
+        return not self.written_in.any() and self._holds_only_rows()
+
+    def _holds_only_rows(self) -> bool:
         with TemporaryDirectory() as scratch:
             write_table(blank := Path(scratch, SHEET), self.table.rows)
             return blank.read_bytes() == self.table.path.read_bytes()

@@ -110,16 +110,22 @@ def _surveyed_tiles(counted: Counted, row: int, grid: TileGrid) -> Iterator[Wind
                 yield tile
 
 
+def read_drifted(folder: AnyPath) -> dict[str, list[Window]]:
+    """The regions that a count flagged, by image."""
+    regions: dict[str, list[Window]] = {}
+    if (folder / DRIFT).is_file():
+        boxes = read_table(folder / DRIFT, expected=["image", "x"]).rows
+        for image, *box in boxes[["image", "x", "y", "width", "height"]].itertuples(index=False):
+            regions.setdefault(image, []).append(Window(*map(int, box)))
+    return regions
+
+
 def drifted_units(counted: Counted, units: Sequence[Unit], rows: Sequence[int]) -> Mask:
     """A whole image that the count flagged, or a tile that lies in good part in flagged regions."""
     flags = read_table(counted.folder / COUNTS, expected=["image", "count"]).rows
     flags = flags[flags["drift"] != ""] if "drift" in flags else flags[:0]
     flagged = {resolve(image, counted.folder) for image in flags["image"]}
-    regions: dict[str, list[Window]] = {}
-    if (counted.folder / DRIFT).is_file():
-        boxes = read_table(counted.folder / DRIFT, expected=["image", "x"]).rows
-        for image, *box in boxes[["image", "x", "y", "width", "height"]].itertuples(index=False):
-            regions.setdefault(image, []).append(Window(*map(int, box)))
+    regions = read_drifted(counted.folder)
 
     def is_drifted(tile: Window | None, image: str) -> bool:
         if tile is None:

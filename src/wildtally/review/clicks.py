@@ -40,7 +40,11 @@ class Item:
     window: Window | None = None
     declared_bands: tuple[str, ...] | None = None
     square_px: int | None = field(default=None, compare=False)
-    """If given, a large image is checked square by square."""
+    """If given, a scene is checked in squares of this side, and a large photo in larger ones."""
+
+    @cached_property
+    def file_name(self) -> str:
+        return as_path(self.files.image).name
 
     @cached_property
     def key(self) -> str:
@@ -82,7 +86,7 @@ class ClickStore:
 
     def squares(self, item: Item) -> list[Square]:
         """Those that someone has touched. An image with none is not read."""
-        if as_path(item.files.image).name not in self._file_names:
+        if item.file_name not in self._file_names:
             return []
         return list(self._squares.get(item.key, {}).values())
 
@@ -108,8 +112,8 @@ class ClickStore:
     def refresh(self, item: Item | None = None) -> None:
         """Take in what another server has saved."""
         with self._lock:
-            files = self.folder.glob(f"{item.key if item else '[!.]'}*{_SUFFIX}")
-            for square in map_ahead(_read, list(files), threads=CONCURRENCY):
+            files: list[AnyPath] = [*self.folder.glob(f"{item.key if item else '[!.]'}*{_SUFFIX}")]
+            for square in map_ahead(_read, files, threads=CONCURRENCY):
                 self._keep(square)
 
     def change(self, untouched: Square, edit: Callable[[Square], Square]) -> tuple[Square, Square]:
@@ -121,7 +125,7 @@ class ClickStore:
                 before = _read(file)
             except FileNotFoundError:
                 before = untouched
-            now = datetime.now(UTC).isoformat(timespec="seconds")
+            now = datetime.now(UTC).isoformat(timespec="milliseconds")
             signed = {"image": untouched.image, "observer": self.observer, "saved_at": now}
             after = edit(before).model_copy(update=signed)
             write_text(file, after.model_dump_json())

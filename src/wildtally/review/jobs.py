@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFacts
 from wildtally.imagery.masks import read_area
 from wildtally.inference.peaks import Detections
-from wildtally.review.clicks import ClickStore, Item
+from wildtally.review.clicks import ClickStore, Item, Verdict
 
 NO_POINTS = Detections.joined([])
 
@@ -27,6 +30,8 @@ class Status:
 
     figures: Sequence[Figure] = ()
     notes: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()
+    """Its headings and then its rows. It is shown once there is no image to show."""
     is_busy: bool = False
     """Work is going on in the background."""
     is_finished: bool = False
@@ -48,6 +53,8 @@ class Job(ABC):
     orders: tuple[str, ...] = ()
     """The names of the orders that a person may choose from."""
     allows_unusable: bool = False
+    follows_every_click: bool = False
+    """`on_checked` is then also called for changes to ground that is not checked."""
     sequel_title: str = ""
     """If given, a finished job offers its `sequel` under this name."""
 
@@ -62,6 +69,10 @@ class Job(ABC):
         """The points that a person starts from. Their classes are positions in `classes`."""
         return NO_POINTS
 
+    def are_doubtful(self, scores: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Which of the proposals with these scores are drawn as unsure."""
+        return np.zeros(len(scores), bool)
+
     def counted_elsewhere(self, item: Item) -> Detections:
         """Animals that another image answers for. They are shown, and cannot be changed."""
         return NO_POINTS
@@ -69,6 +80,13 @@ class Job(ABC):
     def area(self, item: Item, facts: ImageFacts) -> Any:
         """The ground to look at, as a shapely geometry in pixels. None is all of the item."""
         return read_area(item.files.mask, facts) if item.files.mask else None
+
+    def flagged_regions(self, item: Item) -> Sequence[Window]:
+        """Where the imagery is unlike the training's."""
+        return ()
+
+    def verdict(self, item: Item) -> Verdict:
+        return self.clicks.verdict(item)
 
     def caption(self, item: Item, order: str = "") -> str:
         """A few words beside the item's name."""

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wildtally.tracking.server import SECRET_VARIABLE
 
-_REFUSAL = "Open the whole link that `wildtally ui` printed, with its token."
+_REFUSAL = "Open the whole link that wildtally printed when it last started, with its token."
 
 
 def behind_secret(app: ASGIApp, secret: str) -> ASGIApp:
