@@ -8,9 +8,10 @@ next window would make memory grow with the scene, so they wait in a temporary f
 
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
+from functools import reduce
 from io import BufferedRandom
 from typing import Any
 
@@ -25,6 +26,7 @@ from wildtally.imagery.gdal import open_source, widest_part_block
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import PIECE_PX, Image, ImageFacts, Pixels, interleaved
 from wildtally.imagery.location import locate
+from wildtally.imagery.morphology import Mask
 from wildtally.storage.paths import as_path
 from wildtally.storage.threads import stop_if_abandoned
 
@@ -206,18 +208,18 @@ class Raster(Image):
             return Pixels.masked(self._palette.take(planes[0], axis=0, mode="clip"), valid)
         return Pixels.masked(interleaved(planes), valid)
 
-    def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def _planes(self, dataset: Any, window: Window) -> tuple[NDArray[Any], Mask | None]:
         across, down = self._step
         rows = (window.row * down, min(window.bottom * down, dataset.height))
         cols = (window.col * across, min(window.right * across, dataset.width))
         part = {"window": (rows, cols), "out_shape": (window.height, window.width)}
         planes = dataset.read(self._indexes, **part)
-        valid = _has_data(planes, dataset.nodata)
+        masks = list(_data_masks(planes, dataset.nodata))
         if self._alpha:
-            valid &= dataset.read(self._alpha, **part) > 0
+            masks.append(dataset.read(self._alpha, **part) > 0)
         if self._has_mask:
-            valid &= dataset.read_masks(1, **part) > 0
-        return planes, valid
+            masks.append(dataset.read_masks(1, **part) > 0)
+        return planes, reduce(np.logical_and, masks) if masks else None
 
     def overview(self, factor: int) -> Image | None:
         stored = self._source.use(lambda dataset: dataset.overviews(1))
@@ -232,16 +234,14 @@ class Raster(Image):
         self._held.close()
 
 
-def _has_data(planes: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
-    valid = np.ones(planes.shape[1:], bool)
+def _data_masks(planes: NDArray[Any], nodata: float | None) -> Iterator[Mask]:
     if planes.dtype.kind == "f":
-        valid &= np.isfinite(planes).all(axis=0)
+        yield np.asarray(np.isfinite(planes).all(axis=0))
     if nodata is not None:
         differs = planes != planes.dtype.type(nodata)
         # A white bird saturates one band and a shadow empties one, but none holds -9999 by chance.
         could_be_data = planes.dtype == np.uint8 or nodata == 0
-        valid &= differs.any(axis=0) if could_be_data else differs.all(axis=0)
-    return valid
+        yield differs.any(axis=0) if could_be_data else differs.all(axis=0)
 
 
 def _palette(dataset: Any) -> NDArray[np.uint8] | None:

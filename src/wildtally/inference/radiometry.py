@@ -117,11 +117,11 @@ def measure_stored(
 
 
 def _grey(planes: NDArray[Any], weights: Array, offset: float) -> Array:
-    grey = np.full(planes.shape[1:], -offset, np.float32)
-    for plane, weight in zip(planes, weights, strict=True):
-        weighted = plane.astype(np.float32, order="C")
-        weighted *= weight
-        grey += weighted
+    grey: Array = np.multiply(planes[0], weights[0], dtype=np.float32, order="C")
+    weighted = np.empty_like(grey)
+    for plane, weight in zip(planes[1:], weights[1:], strict=True):
+        grey += np.multiply(plane, weight, out=weighted)
+    grey -= offset
     return grey
 
 
