@@ -12,9 +12,10 @@ import pytest
 from wildtally import list_models, promote
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import Bundle
+from wildtally.tracking.client import connect
 from wildtally.tracking.registration import register
 from wildtally.tracking.registry import fetch
-from wildtally.tracking.runs import Run
+from wildtally.tracking.runs import Run, runs_page
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 # Without `site`, the libraries are there and the editable install of wildtally is not.
@@ -33,6 +34,17 @@ def add(name):
     bundle = Bundle.load(STORED / "regression")
     promote(name, register(name, bundle, run_id=Run.start(name, pipeline="train").id))
     return bundle
+
+
+def test_the_ui_opens_on_the_latest_studys_runs_which_are_named_by_version():
+    Run.start("earlier", pipeline="train")
+    add("named")
+    Run.start("named", pipeline="season")
+    with connect() as client:
+        experiment = client.get_experiment_by_name("named").experiment_id
+        names = [run.info.run_name for run in client.search_runs([experiment])]
+    assert names == ["named season", "named v1"]
+    assert runs_page().startswith(f"#/experiments/{experiment}/runs?")
 
 
 def test_a_registry_of_its_own_holds_the_versions(tmp_path, monkeypatch):

@@ -44,7 +44,10 @@ set_model(CountingModel())
 
 
 def register(name: str, bundle: Bundle, *, run_id: str) -> int:
-    """Log a bundle with its run, and give its version: a new one, unless it has one already."""
+    """Log a bundle with its run, and give its version: a new one, unless it has one already.
+
+    The run is named after it.
+    """
     tags = {DIGEST_TAG: bundle.digest(), FIT_TAG: bundle.provenance().fit_digest}
 
     def find() -> ModelVersion | None:
@@ -65,6 +68,7 @@ def register(name: str, bundle: Bundle, *, run_id: str) -> int:
                 lambda: client.create_model_version(name, source, run_id, tags, model_id=model_id),
                 find=find,
             )
+        client.update_run(run_id, name=f"{name} v{version.version}")
         return int(version.version)
 
 

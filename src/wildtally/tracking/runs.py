@@ -44,6 +44,17 @@ def mlflow_link(run_id: str) -> str:
     return _link(f"MLflow run {run.run_name} ({run_id})", MLFLOW_UI, page)
 
 
+def runs_page() -> str:
+    """The page of MLflow's UI with the runs of the study that ran last, as a URL's fragment.
+
+    Left to itself, the UI opens on its view for language models, which shows no runs.
+    """
+    with connect() as client:
+        latest = _search_everywhere(client, "", most=1)
+    page = f"/{latest[0].info.experiment_id}/runs" if latest else ""
+    return f"#/experiments{page}?workflowType=machine_learning"
+
+
 def errors_of(kubeflow_run: str) -> list[str]:
     """What the failed steps of a Kubeflow run said, the latest MLflow run's first."""
     with connect() as client:
@@ -65,9 +76,10 @@ def close_ended(has_ended: Callable[[str], bool]) -> None:
                     Run(stored.info.run_id).end("KILLED")
 
 
-def _search_everywhere(client: MlflowClient, condition: str) -> list[StoredRun]:
+def _search_everywhere(client: MlflowClient, condition: str, most: int = 1000) -> list[StoredRun]:
+    """Newest first."""
     experiments = [one.experiment_id for one in client.search_experiments()]
-    return list(client.search_runs(experiments, condition))
+    return list(client.search_runs(experiments, condition, max_results=most))
 
 
 def _link(text: str, variable: str, page: str) -> str:
@@ -82,6 +94,7 @@ class Run:
     @classmethod
     def start(cls, experiment: str, *, pipeline: str) -> Self:
         tags = {
+            "mlflow.runName": f"{experiment} {pipeline}",
             "wildtally.pipeline": pipeline,
             "wildtally.version": __version__,
             "wildtally.code": ", ".join(f"{name} {number}" for name, number in VERSIONS.items()),

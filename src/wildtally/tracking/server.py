@@ -26,15 +26,16 @@ def ui(*, port: int = PORT) -> None:
     """
     from mlflow.server import constants
 
-    from wildtally.tracking.client import connect, is_server, registry_uri, tracking_uri
+    from wildtally.tracking.client import is_server, registry_uri, tracking_uri
     from wildtally.tracking.relocation import ARTIFACTS
+    from wildtally.tracking.runs import runs_page
 
     if is_server(tracking_uri()):
         note("MLFLOW_TRACKING_URI names a server, which has the UI: open that address")
         return
     secret = secrets.token_urlsafe()
-    with connect():
-        note(f"MLflow is starting. Ctrl-C stops it. Open http://127.0.0.1:{port}/?token={secret}")
+    link = f"http://127.0.0.1:{port}/?token={secret}{runs_page()}"
+    note(f"MLflow is starting. Ctrl-C stops it. Open {link}")
     command = [
         sys.executable,
         "-P",
