@@ -1,4 +1,5 @@
 import json
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ from wildtally.counting import export as exporting
 from wildtally.counting.count import gather_images
 from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
+from wildtally.labels.readers import read_marks
 from wildtally.study.loading import build_study
 
 FORMATS = ["dotdotgoose", "label-studio"]
@@ -35,13 +37,110 @@ def counted(tmp_path):
     (folder / "summary.json").write_text("{}")
     pd.DataFrame({"image": images, "count": [1, 1, 0, None]}).to_csv(folder / "counts.csv")
     points = {"image": images[:2], "x": [10.5, 29.5], "y": 10.5, "class": ["bull", "<pup>"]}
-    pd.DataFrame(points).to_csv(folder / "detections.csv")
+    pd.DataFrame(points).assign(score=[0.9, 0.5]).to_csv(folder / "detections.csv")
     return folder
 
 
+@contextmanager
+def opened(project):
+    file = Path(project["file"])
+    yield (content := json.loads(file.read_text()))
+    file.write_text(json.dumps(content))
+
+
+def accept_all(project):
+    with opened(project) as content:
+        if isinstance(content, dict):
+            content["custom_fields"]["data"]["checked"] = dict.fromkeys(content["points"], "Yes")
+        else:
+            for task in content:
+                task["annotations"] = task["predictions"]
+
+
+def labelled(counted, project):
+    settings = {"images": str(counted.parent / "*/*.jpg"), "labels": project["file"]}
+    return validate_study(build_study({"name": "a", "task": "regression", **settings}))
+
+
 @pytest.mark.parametrize("format", FORMATS)
-def test_an_export_reads_back_as_the_same_detections(counted, format):
-    project = export(counted, format=format)
+def test_an_export_that_nobody_opened_trains_nothing(counted, format):
+    validation = labelled(counted, export(counted, format=format))
+    assert validation.dataset is None
+    assert "only a model's guesses" in validation.errors[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        (lambda own: own["bull"].append({"x": 1, "y": 2}), 2),
+        (lambda own: own["bull"].clear(), 0),
+        (lambda own: own["bull"][0].update(x=12), 1),
+        (lambda own: own["<pup>"].append(own["bull"].pop()), 1),
+    ],
+)
+def test_only_the_image_that_was_corrected_in_dotdotgoose_comes_back(counted, change, count):
+    with opened(project := export(counted, format="dotdotgoose")) as content:
+        change(content["points"]["é 1.jpg"])
+    marks = read_marks(Path(project["file"])).rows
+    assert marks.groupby("image")["x"].count().to_dict() == {
+        str(counted.parent / "north/é 1.jpg"): count
+    }
+
+
+def test_an_image_that_nobody_checked_is_unlabelled_and_not_empty(counted):
+    with opened(project := export(counted, format="dotdotgoose")) as content:
+        content["custom_fields"]["data"]["checked"] = {"é 1.jpg": "yes", "scene.png": "no"}
+    assert labelled(counted, project).dataset.images["count"].tolist() == [1]
+
+
+@pytest.mark.parametrize("becomes", ["adult", "<pup>", None])
+def test_to_rename_merge_or_delete_a_class_checks_no_image(counted, becomes):
+    with opened(project := export(counted, format="dotdotgoose")) as content:
+        content["classes"] = [*{"<pup>", becomes} - {None}]
+        for own in content["points"].values():
+            if (dots := own.pop("bull")) and becomes:
+                own.setdefault(becomes, []).extend(dots)
+    with pytest.raises(WildtallyError, match="only a model's guesses"):
+        read_marks(Path(project["file"]))
+
+
+@pytest.mark.parametrize(
+    ("choice", "folders"),
+    [
+        ({"images": "é 1.jpg"}, ["north"]),
+        ({"images": ["south/*", "north"]}, ["north", "south"]),
+        ({"doubtful": 1}, ["south"]),
+        ({"crowded": 1}, ["north"]),
+        ({"images": "north/é 1.jpg", "crowded": 1}, ["north", "south"]),
+    ],
+)
+def test_a_subset_has_the_chosen_images(counted, choice, folders, monkeypatch):
+    monkeypatch.chdir(counted.parent)
+    (counted.parent / "scene.tif").unlink()  # The others are not even opened.
+    with opened(export(counted, format="label-studio", **choice)) as tasks:
+        assert [Path(task["data"]["wildtally_image"]).parent.name for task in tasks] == folders
+
+
+def test_a_random_subset_follows_its_seed(counted):
+    def drawn(seed, out):
+        with opened(export(counted, format="dotdotgoose", random=1, seed=seed, out=out)) as project:
+            return tuple(project["points"])
+
+    draws = [drawn(seed % 4, counted / str(seed)) for seed in range(8)]
+    assert draws[:4] == draws[4:]
+    assert len(set(draws)) > 1
+
+
+@pytest.mark.parametrize("choice", [{"images": "bad.jpg"}, {"images": []}, {"random": 0}])
+def test_a_choice_of_nothing_is_refused(counted, choice):
+    with pytest.raises(WildtallyError, match=r"no image called|is empty|at least 1"):
+        export(counted, format="dotdotgoose", **choice)
+    assert not (counted / "review").exists()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_accepted_export_reads_back_as_the_same_detections(counted, format):
+    accept_all(project := export(counted, format=format))
     assert (project["images"], project["points"], project["failed"]) == (3, 2, 1)
     (counted.parent / "scene.tif").unlink()
     settings = {"images": str(counted.parent / "*/*.jpg"), "labels": project["file"]}

@@ -40,10 +40,36 @@ def export(
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="A new folder. [default: DIR/review/TOOL]")
     ] = None,
+    image: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this image, folder or glob. May be repeated."),
+    ] = None,
+    doubtful: Annotated[
+        int | None, typer.Option(metavar="N", help="Only the N most doubtful images.")
+    ] = None,
+    crowded: Annotated[
+        int | None, typer.Option(metavar="N", help="Only the N images with the highest counts.")
+    ] = None,
+    random: Annotated[
+        int | None, typer.Option(metavar="N", help="Only N images at random.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Changes the random choice.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Export detections to a labelling tool, to correct them and use them as labels."""
-    project = wildtally.export(folder, format=format, out=out)
+    """Export detections to a labelling tool, to correct them and use them as labels.
+
+    Several ways of choosing images add up.
+    """
+    project = wildtally.export(
+        folder,
+        format=format,
+        out=out,
+        images=image or None,
+        doubtful=doubtful,
+        crowded=crowded,
+        random=random,
+        seed=seed,
+    )
     if as_json:
         return say_json(project)
     file = as_path(project["file"])
@@ -56,7 +82,10 @@ def export(
         say(f"The tool reads only a disk, so copy the folder first: {copying}")
         file = Path(file.parent.name, file.name).absolute()
     if format == "dotdotgoose":
-        return say(f"Load {file} in DotDotGoose, save it, and add it to a study's `labels`.")
+        return say(
+            f"Load {file} in DotDotGoose, correct it, and add it to a study's `labels`.",
+            "Where an image needs no correction, write yes in its field `checked`.",
+        )
     return say(
         "Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and",
         f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shlex.quote(str(file.parents[1]))}",

@@ -1,7 +1,7 @@
 """A count's detections as a project that people can correct in a labelling tool."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import shapely
 
 from wildtally.arguments import public
 from wildtally.counting.folder import DETECTIONS, GEOPACKAGE, REVIEW, Counted, open_counted
+from wildtally.counting.subsets import Subset
 from wildtally.datasets.dataset import SINGLE_CLASS
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFacts, Pixels
@@ -32,27 +33,47 @@ _JPEG = (".jpg", ".jpeg")
 
 
 @public
-def export(folder: str | AnyPath, *, format: str, out: str | AnyPath | None = None) -> ExportResult:
+def export(
+    folder: str | AnyPath,
+    *,
+    format: str,
+    out: str | AnyPath | None = None,
+    images: str | AnyPath | Sequence[str | AnyPath] | None = None,
+    doubtful: int | None = None,
+    crowded: int | None = None,
+    random: int | None = None,
+    seed: int = 0,
+) -> ExportResult:
     """Write a detector's count as a project that people can correct in a labelling tool.
 
-    The corrected file can be given to a study's `labels`, or to `score`, as it is.
+    The corrected file can be given to a study's `labels`, or to `score`, as it is. Only the
+    images that a person has checked count as labelled.
+
+    Every image is exported, unless some are chosen. The ways of choosing add up.
 
     Args:
         folder: The folder that `count` wrote.
         format: "dotdotgoose" or "label-studio".
         out: The project's folder. The default is review/FORMAT in `folder`.
+        images: Images to export, by file name, path, folder or glob.
+        doubtful: This many of the most doubtful images.
+        crowded: This many of the images with the highest counts.
+        random: This many images at random.
+        seed: Another number gives another random choice.
 
     Returns:
         The "file" to open, and what it holds.
 
     Example:
-        project = wildtally.export("counts", format="dotdotgoose")
+        project = wildtally.export("counts", format="dotdotgoose", doubtful=20)
         print(project["file"])
     """
     folder = as_path(folder)
     if format not in WRITERS:
         raise WildtallyError(f"the format must be {' or '.join(WRITERS)}, not {format!r}")
-    counted = Counted.load(folder, whole_photos=True)
+    named = [images] if isinstance(images, str | AnyPath) else images
+    subset = Subset(None if named is None else [*map(str, named)], doubtful, crowded, random, seed)
+    counted = subset.of(Counted.load(folder, whole_photos=True))
     if not counted.has_points:
         raise WildtallyError(
             f"{folder} has no {DETECTIONS}: only a detector gives points to export"

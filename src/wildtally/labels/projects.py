@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
+from wildtally.labels.readers.dotdotgoose import CHECKED_FIELD, PROPOSED_FIELD
 from wildtally.storage.files import write_text
 from wildtally.storage.results import SOURCE_FIELD
 
@@ -26,6 +27,11 @@ class Page:
 
 
 def write_dotdotgoose(folder: Path, pages: Sequence[Page], classes: Sequence[str]) -> Path:
+    """An image becomes labelled only when a person changes its points or says it is checked."""
+
+    def proposed(page: Page) -> object:
+        return {kind: [(x, y) for x, y, own in page.points if own == kind] for kind in classes}
+
     def dots(page: Page, kind: str) -> object:
         return [{"x": x, "y": y} for x, y, own in page.points if own == kind]
 
@@ -35,8 +41,12 @@ def write_dotdotgoose(folder: Path, pages: Sequence[Page], classes: Sequence[str
         "colors": _colours(classes),
         "metadata": {"survey_id": "", "coordinates": {}},
         "custom_fields": {
-            "fields": [[SOURCE_FIELD, "line"]],
-            "data": {SOURCE_FIELD: {page.picture.name: page.image for page in pages}},
+            "fields": [[CHECKED_FIELD, "line"], [SOURCE_FIELD, "line"]],
+            "data": {
+                CHECKED_FIELD: {},
+                SOURCE_FIELD: {page.picture.name: page.image for page in pages},
+                PROPOSED_FIELD: {page.picture.name: proposed(page) for page in pages},
+            },
         },
         "ui": {
             "grid": {"size": 200, "color": [255, 255, 255]},

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from wildtally.errors import WildtallyError
 from wildtally.labels.marks import UPRIGHT
 from wildtally.labels.readers.base import (
     NOTHING_FOUND,
@@ -33,6 +34,12 @@ def _marks(file: LabelFile) -> Iterator[Mark]:
         raise ValueError("export it as JSON, not as JSON-MIN")
     # In what Label Studio exports, predictions are a model's guesses that nobody has accepted.
     key = "annotations" if any("annotations" in task for task in tasks) else "predictions"
+    is_ours = any(SOURCE_FIELD in task["data"] for task in tasks)
+    if is_ours and not any(task.get("annotations") for task in tasks):
+        raise WildtallyError(
+            f"{file.path} holds only a model's guesses. Submit the tasks that you have checked in "
+            "Label Studio, and export them from there as JSON"
+        )
     for entry, task in enumerate(tasks):
         image = _image(task["data"])
         submitted = [one for one in task.get(key, []) if not one.get("was_cancelled")]
