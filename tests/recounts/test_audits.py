@@ -9,16 +9,19 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
-from PIL import Image
+from PIL import ExifTags, Image
 from typer.testing import CliRunner
 
 from wildtally import audit_estimate, audit_plan
 from wildtally.cli.main import app
 from wildtally.counting.folder import COUNTS, DETECTIONS, SUMMARY, ModelRecord, results_folder
+from wildtally.datasets.inspection import inspect_images
 from wildtally.errors import WildtallyError
+from wildtally.imagery import photo
+from wildtally.recounts import planning
 from wildtally.recounts.pictures import CONTEXT_PX
 from wildtally.recounts.sheets import UnfinishedAuditError
-from wildtally.recounts.units import AuditPlan
+from wildtally.recounts.units import PLAN, AuditPlan
 from wildtally.reports.page import Headline, Report
 
 TRUTH = np.random.default_rng(0).geometric(1 / 8, 60)
@@ -243,6 +246,67 @@ def test_an_audit_serves_another_count_of_the_same_pictures_only(audited, photos
     count_into(other, paths[1:], PREDICTED[1:])
     with pytest.raises(UnfinishedAuditError, match="0 new, 1 gone"):
         audit_estimate(other, audit=audited)
+
+
+@pytest.fixture
+def jpegs(photos):
+    for number, path in enumerate(photos):
+        Image.new("RGB", (160, 150), (4 * number, 0, 0)).save(path.with_suffix(".jpg"), quality=99)
+    return [path.with_suffix(".jpg") for path in photos]
+
+
+@pytest.mark.parametrize("has_points", [False, True])
+def test_only_the_jpegs_that_are_drawn_are_decoded(tmp_path, jpegs, monkeypatch, has_points):
+    points = pd.DataFrame({"image": jpegs, "x": 5, "y": 5, "class": "seal"}) if has_points else None
+    folder = count_into(tmp_path / "counts", jpegs, 1, points=points)
+    decoded, decode = set(), photo._decode_jpeg
+    monkeypatch.setattr(photo, "_decode_jpeg", lambda it: decoded.add(it.filename) or decode(it))
+    assert audit_plan(folder, n=5, tile_px=64)["units"] == 60 * (9 if has_points else 1)
+    assert 0 < len({Path(name) for name in decoded} & set(jpegs)) <= 5
+
+
+@pytest.mark.parametrize("is_earlier", [False, True])
+def test_an_audit_of_jpegs_outlasts_new_tags_but_not_a_turn(
+    tmp_path, jpegs, monkeypatch, is_earlier
+):
+    folder, new_plan = count_into(tmp_path / "counts", jpegs, PREDICTED), planning.new_plan
+    with monkeypatch.context() as patched:
+        if is_earlier:
+            earlier = {"decodes_jpegs": True}
+            patched.setattr(
+                planning, "new_plan", lambda *it: new_plan(*it).model_copy(update=earlier)
+            )
+        audit_plan(folder, n=12)
+    if is_earlier:
+        stored = json.loads((folder / PLAN).read_text())
+        del stored["decodes_jpegs"]
+        (folder / PLAN).write_text(json.dumps(stored))
+    fill(folder)
+    total = audit_estimate(folder)["total"]
+
+    def tag(path, **tags):
+        exif, content = Image.Exif(), path.read_bytes()
+        exif.update({ExifTags.Base[name]: value for name, value in tags.items()})
+        length = (len(exif.tobytes()) + 2).to_bytes(2)
+        path.write_bytes(content[:2] + b"\xff\xe1" + length + exif.tobytes() + content[2:] + b"end")
+
+    for path in jpegs[1:]:
+        tag(path, Artist="Survey team")
+    count_into(folder, jpegs, PREDICTED, model="second")
+    assert audit_estimate(folder)["total"] == total
+    assert audit_plan(folder, n=12)["to_recount"] == 0
+    tag(jpegs[0], Orientation=6)
+    count_into(folder, jpegs, PREDICTED, model="third")
+    with pytest.raises(UnfinishedAuditError, match="1 new, 1 gone"):
+        audit_estimate(folder)
+
+
+def test_a_model_that_trained_on_a_recounted_jpeg_is_known(tmp_path, jpegs):
+    folder = count_into(tmp_path / "counts", jpegs, PREDICTED)
+    audit_plan(folder, n=12)
+    catalog = pd.DataFrame({"image": map(str, jpegs), "pan": "", "mask": "", "labelled_area": ""})
+    trained_on = {one.picture for one in inspect_images(catalog, None)}
+    assert {one.pictures[0] for one in AuditPlan.load(folder).drawn_cut_outs()} < trained_on
 
 
 def test_images_that_failed_join_the_audit_once_they_are_counted(tmp_path, photos):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from wildtally.counting.duplicates import without_copies
-from wildtally.datasets.inspection import Inspection, inspect_images
+from wildtally.datasets.inspection import CODED, Inspection, inspect_images
 from wildtally.errors import WildtallyError
 from wildtally.imagery.bands import listed_bands
 from wildtally.imagery.files import open_image
@@ -136,6 +136,8 @@ class Counted:
     digest: str
     doubts: pd.DataFrame
     """The places of images that were counted, but leave the total in doubt."""
+    decodes_jpegs: bool = False
+    """To give them their keys."""
 
     @classmethod
     def load(cls, folder: AnyPath, *, whole_photos: bool = False) -> Self:
@@ -192,7 +194,18 @@ class Counted:
 
     @cached_property
     def inspections(self) -> list[Inspection]:
-        inspections = inspect_images(self.images, self.model.declared_bands)
+        return self._inspect(self.images, decode=self.decodes_jpegs)
+
+    def pixel_digests(self, rows: Sequence[int]) -> list[str]:
+        """By which a model knows the images that it trained on."""
+        known = {row: self.inspections[row].picture for row in rows}
+        coded = [row for row, picture in known.items() if picture.startswith(CODED)]
+        decoded = self._inspect(self.images.iloc[coded], decode=True)
+        known.update(zip(coded, (one.picture for one in decoded), strict=True))
+        return [known[row] for row in rows]
+
+    def _inspect(self, images: pd.DataFrame, *, decode: bool) -> list[Inspection]:
+        inspections = inspect_images(images, self.model.declared_bands, decode=decode)
         if problem := next((one.problem for one in inspections if one.problem), None):
             raise WildtallyError(f"{problem}. If the images have moved, count them again")
         return inspections

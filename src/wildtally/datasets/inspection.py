@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -13,17 +14,21 @@ from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.masks import read_area
+from wildtally.imagery.photo import coded_picture
 from wildtally.imagery.questions import Question
 from wildtally.progress import track
-from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo
+from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo, digest_of
 from wildtally.storage.listing import is_file
 from wildtally.storage.paths import in_s3
-from wildtally.storage.prefetch import fetched_ahead
+from wildtally.storage.prefetch import at_hand, fetched_ahead
 from wildtally.storage.threads import map_ahead
 
 # Begins the `picture` of an image of one value, such as a black tile from a mosaic's edge.
 FLAT = "flat-"
+# Begins that of a JPEG which was not decoded.
+CODED = "coded-"
 NOWHERE = "POLYGON EMPTY"
+_JPEG_SUFFIXES = (".jpg", ".jpeg")
 _STRIP_PX = 8_000_000
 
 
@@ -42,28 +47,42 @@ class Inspection:
     problem: str = ""
 
 
-def inspect_images(catalog: pd.DataFrame, bands: Sequence[str] | None) -> list[Inspection]:
+def inspect_images(
+    catalog: pd.DataFrame, bands: Sequence[str] | None, *, decode: bool = True
+) -> list[Inspection]:
+    """Unless `decode`, a JPEG's `picture` is a digest of its compressed pixels. That too outlasts
+    a change of its tags, and takes a twentieth of the time."""
     rows = catalog[["image", "pan", "mask", "labelled_area"]].itertuples(index=False, name=None)
     with DigestMemo() as memo:
-        asked = ((_question(path, pan, bands, memo), outlines) for path, pan, *outlines in rows)
+        asked = (
+            (_question(path, pan, bands, memo, decode), outlines) for path, pan, *outlines in rows
+        )
         fetched = fetched_ahead(asked, lambda pair: [*pair[0].to_fetch(memo), *pair[1]])
         inspections = map_ahead(lambda pair: _inspect(*pair, memo), fetched)
         return list(track(inspections, "Reading images", total=len(catalog)))
 
 
-def _question(path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo) -> Question[Seen]:
+def _question(
+    path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo, decode: bool
+) -> Question[Seen]:
     paths = [name for name in (path, pan) if name]
+    is_coded = not (decode or pan) and path.lower().endswith(_JPEG_SUFFIXES)
+    settings = {"coded": bands} if is_coded else bands
 
     def look() -> Seen:
         with open_image(ImageFiles(path, pan or None), declared=bands) as image:
-            read = partial(_picture, _each_file(path, pan, bands) if pan else [image])
+
+            def read() -> str:
+                coded = _coded(path, image.facts) if is_coded else ""
+                return coded or _picture(_each_file(path, pan, bands) if pan else [image])
+
             # A mosaic's own size and time say nothing about the files that it points at.
             is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
             if is_mosaic or any(map(in_s3, paths)):
                 return Seen(image.facts, read())
-            return Seen(image.facts, memo.digest(paths, read, settings=bands))
+            return Seen(image.facts, memo.digest(paths, read, settings=settings))
 
-    return Question(paths, {"seen": bands}, look, Seen)
+    return Question(paths, {"seen": settings}, look, Seen)
 
 
 def _inspect(question: Question[Seen], outlines: Sequence[str], memo: DigestMemo) -> Inspection:
@@ -88,6 +107,13 @@ def _each_file(path: str, pan: str, bands: Sequence[str] | None) -> Iterator[Ima
             yield image
 
 
+def _coded(path: str, facts: ImageFacts) -> str:
+    with at_hand(path) as file:
+        coded = coded_picture(file.read_bytes())
+    digest = hashlib.sha256(coded).hexdigest()
+    return CODED + digest_of(digest, facts.orientation) if coded else ""
+
+
 def _picture(images: Iterable[Image]) -> str:
     """Reading every pixel is also what finds a truncated file."""
     digest, values = hashlib.sha256(), set[float]()
@@ -96,7 +122,7 @@ def _picture(images: Iterable[Image]) -> str:
         digest.update(f"{extent.width}x{extent.height}".encode())
         for strip in extent.tiles(extent.width, max(1, _STRIP_PX // extent.width)):
             pixels = image.read(strip).values
-            digest.update(pixels.tobytes())
+            digest.update(np.ascontiguousarray(pixels).data)
             if len(values) < 2:
                 values |= {pixels.min(), pixels.max()}
     return (FLAT if len(values) < 2 else "") + digest.hexdigest()[:DIGEST_LENGTH]

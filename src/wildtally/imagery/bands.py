@@ -101,6 +101,7 @@ class Rebanded(Image):
     ) -> None:
         self.facts = replace(source.facts, bands=tuple(names), assumed_bands=tuple(assumed))
         self._source, self._order = source, list(order)
+        self.may_hold_nodata = source.may_hold_nodata
 
     def _read_inside(self, window: Window) -> Pixels:
         pixels = self._source.read(window)

@@ -267,6 +267,8 @@ class Image(ABC):
     """A photo, a scene, or a view of one. A view lasts as long as its source is open."""
 
     facts: ImageFacts
+    may_hold_nodata = True
+    """False where the file's header rules it out."""
 
     @abstractmethod
     def _read_inside(self, window: Window) -> Pixels:

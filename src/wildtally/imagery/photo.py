@@ -34,6 +34,7 @@ _JPEG, _LOSSLESS = ("JPEG", "MPO"), ("PNG", "BMP", "PPM", "TGA")
 # What libjpeg says when it has run out of a picture's data, or has some left over.
 _DAMAGE = re.compile(r"(?i)premature end|bad \w+ code|instead of RST|(\d+) extraneous.*0xd[0-79]")
 _SPARE_BYTES = 16
+_START, _END, _SCAN, _FIRST_OF_METADATA = b"\xff\xd8", b"\xff\xd9", 0xDA, 0xE0
 _MP_ENTRIES, _SAME_GLANCE = 0xB002, 4
 _GREY_MODES = ("1", "L", "LA", "I;16")
 _UPRIGHT = {
@@ -63,6 +64,7 @@ class Photo(Image):
             orientation = 1 if as_stored else _exif(picture).get(Exif.Orientation, 1)
             width, height = picture.size
             mode, self._has_alpha = picture.mode, picture.has_transparency_data
+            self.may_hold_nodata = self._has_alpha
             layout = str(picture.tile[0].args) if picture.tile else ""
         # Pillow would keep only the high byte of these.
         self.is_deep_colour = layout.endswith(";16B") and mode != "I;16"
@@ -134,6 +136,18 @@ def read_origin(path: str) -> tuple[object, str]:
         return encoding and (encoding, picture.mode), re.sub(r"\D", "", "".join(map(str, parts)))
 
 
+def coded_picture(content: bytes) -> bytes:
+    """A JPEG's tables and compressed pixels, without its tags and previews. Blank for others."""
+    at, parts = len(_START), list[bytes]()
+    while content.startswith(_START) and content[at : at + 1] == b"\xff" and at + 4 < len(content):
+        if (marker := content[at + 1]) == _SCAN:
+            return b"".join([*parts, content[at : content.find(_END, at)]])
+        end = at + 2 + int.from_bytes(content[at + 2 : at + 4])
+        parts += [content[at:end]] * (marker < _FIRST_OF_METADATA)
+        at = end
+    return b""
+
+
 def _exif(picture: ImageFile) -> PIL.Image.Exif:
     # The base class reads the header only, where PNG's own method decodes every pixel.
     return PIL.Image.Image.getexif(picture)
@@ -188,7 +202,7 @@ def _is_damage(complaint: str, content: bytes) -> bool:
         return bool(found)
     # Some cameras pad their data with a few bytes, or with zeros up to a round size.
     spare = int(found[1])
-    return spare > _SPARE_BYTES and bytes(spare) + b"\xff\xd9" not in content
+    return spare > _SPARE_BYTES and bytes(spare) + _END not in content
 
 
 def _as_picture(values: NDArray[np.uint8]) -> PIL.Image.Image:

@@ -112,7 +112,7 @@ class SpooledStrips(Image):
 
     def __init__(self, source: Image, *, strip_rows: int) -> None:
         self.facts = facts = source.facts
-        self._source = source
+        self._source, self.may_hold_nodata = source, source.may_hold_nodata
         row_bytes = facts.width * (len(facts.bands) * np.dtype(facts.dtype).itemsize + 1)
         self._slab_rows = max(_SLAB_BYTES // (row_bytes * strip_rows), 1) * strip_rows
         self._slots = max(MAX_SPOOL_BYTES // (row_bytes * self._slab_rows), 1)
@@ -195,6 +195,8 @@ class Raster(Image):
             self.bands, dtype = describe_bands(dataset, self._indexes), dtypes.pop()
         else:
             self.bands, dtype = [Band(name, stated=True) for name in RGB], "uint8"
+        is_marked = bool(self._alpha) or self._has_mask or dataset.nodata is not None
+        self.may_hold_nodata = is_marked or np.dtype(dtype).kind == "f"
         names = tuple(band.name for band in self.bands)
         place, rough = locate(dataset, path)
         self.facts = ImageFacts(

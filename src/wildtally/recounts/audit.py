@@ -157,7 +157,8 @@ def head_report(folder: AnyPath, total: Interval, *, recounts: int, is_complete:
 
 def rows_of_units(counted: Counted, plan: AuditPlan, planning: str) -> list[int]:
     """The count that the plan was drawn from is known without reading its images again."""
-    keys = plan.image_keys if counted.digest == plan.count_digest else counted.image_keys
+    is_same = counted.digest == plan.count_digest
+    keys = plan.image_keys if is_same else plan.keyed(counted).image_keys
     if set(keys) != set(plan.image_keys):
         new, gone = set(keys) - set(plan.image_keys), set(plan.image_keys) - set(keys)
         raise UnfinishedAuditError(

@@ -50,6 +50,7 @@ def plan_count(folder: AnyPath, *, n: int, seed: int | None, tile_px: int | None
         before = Design(earlier.seed, earlier.tile_px, earlier.n) if earlier else None
         design = choose_design(before, sheet, n, seed, tile_px)
         plan = earlier if earlier and design is before else new_plan(counted, design)
+        counted = plan.keyed(counted)
         kept, new = list_entries(counted, plan, lambda _: TileGrid(plan.tile_px))
         if n > len(kept + new):
             note(f"There are only {len(kept + new):,} images or tiles, so all are to be recounted")
@@ -100,7 +101,11 @@ def choose_design(
 def new_plan(counted: Counted, design: Design) -> AuditPlan:
     model = counted.model
     return AuditPlan(
-        seed=design.seed, tile_px=design.tile_px, model_uri=model.uri, model_digest=model.digest
+        seed=design.seed,
+        tile_px=design.tile_px,
+        model_uri=model.uri,
+        model_digest=model.digest,
+        decodes_jpegs=False,
     )
 
 
@@ -187,8 +192,10 @@ def cut_out(home: AnyPath, part: Part, sheet: RecountSheet) -> None:
     written_in = set(sheet.names[sheet.written_in])
     plan.cut_outs = {key: one for key, one in before.items() if one.name in written_in}
     catalog = pd.DataFrame({"image": map(str, paths), "pan": "", "mask": "", "labelled_area": ""})
-    for cut, file, shown in zip(cuts, files, inspect_images(catalog, None), strict=True):
-        pictures = counted.inspections[cut.row].picture, shown.picture
+    sources = counted.pixel_digests([cut.row for cut in cuts])
+    shown = inspect_images(catalog, None)
+    for cut, file, source, own in zip(cuts, files, sources, shown, strict=True):
+        pictures = source, own.picture
         key = cut.unit.key
         plan.cut_outs[key] = before.get(key, CutOut(part.picture(file), file, pictures))
 

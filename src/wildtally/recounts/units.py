@@ -1,7 +1,7 @@
 """What an audit can draw for a recount, and the stored plan of what it drew."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -106,7 +106,9 @@ def _surveyed_tiles(counted: Counted, row: int, grid: TileGrid) -> Iterator[Wind
         tiles = grid.tiles(image.facts.extent)
         for tile in track(tiles, "Cutting into tiles", total=len(tiles)):
             inside = np.True_ if area is None else area_mask(area, tile)
-            if inside.any() and (image.read(tile).valid_mask & inside).any():
+            if inside.any() and image.may_hold_nodata:
+                inside = inside & image.read(tile).valid_mask
+            if inside.any():
                 yield tile
 
 
@@ -230,6 +232,7 @@ class AuditPlan(Stored):
     count_digest: str = ""
     image_keys: list[str] = Field([], description="Of that count's images, in its order.")
     entries: list[Entry] = Field([])
+    decodes_jpegs: bool = Field(True, description="Earlier audits did, and keep those keys.")
     cut_outs: dict[str, CutOut] = Field({}, description="By unit: drawn now, or ever recounted.")
 
     @classmethod
@@ -241,6 +244,10 @@ class AuditPlan(Stored):
 
     def save(self, folder: AnyPath) -> None:
         write_text(folder / PLAN, self.model_dump_json())
+
+    def keyed(self, counted: Counted) -> Counted:
+        """The count, with its images known as they are here."""
+        return replace(counted, decodes_jpegs=True) if self.decodes_jpegs else counted
 
     def sample(self) -> AuditSample:
         sizes, numbers = np.transpose([(entry.size, entry.random_number) for entry in self.entries])

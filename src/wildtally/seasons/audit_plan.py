@@ -113,8 +113,9 @@ def plan_series(root: AnyPath, *, n: int, seed: int | None, tile_px: int | None)
             # Two surveys of the same files must not share one's rows.
             known = None if any(known is other.earlier for other in drafts) else known
             plan = known.plan if known and series is earlier else new_plan(counted, design)
-            kept, new = list_entries(counted, plan, partial(_grid, series, survey.place.site))
-            drafts.append(_Draft(survey, counted, known, plan, kept, new))
+            keyed = plan.keyed(counted)
+            kept, new = list_entries(keyed, plan, partial(_grid, series, survey.place.site))
+            drafts.append(_Draft(survey, keyed, known, plan, kept, new))
         for site in dict.fromkeys(draft.survey.place.site for draft in drafts):
             _share_ground(
                 [d for d in drafts if d.survey.place.site == site], series.frames.get(site)
