@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from wildtally.kubeflow.sync import sync as sync
     from wildtally.onboarding.demo import demo as demo
     from wildtally.onboarding.init import init as init
-    from wildtally.review.folders import review as review
+    from wildtally.review.folders import open_review as open_review
     from wildtally.seasons.audit import audit_estimate as audit_estimate
     from wildtally.seasons.audit import audit_plan as audit_plan
     from wildtally.seasons.trend_table import trend as trend
@@ -57,9 +57,9 @@ _MODULES = {
     "load_model": "counting.model",
     "load_study": "study.loading",
     "observers": "counting.observers",
+    "open_review": "review.folders",
     "promote": "tracking.registry",
     "refine": "api",
-    "review": "review.folders",
     "rollback": "tracking.registry",
     "schedule": "kubeflow.schedules",
     "score": "counting.score",

@@ -81,6 +81,10 @@ class Person:
     def image(self):
         return self.page.locator(".heading .name").inner_text()
 
+    @property
+    def view(self):
+        return list(map(float, self.viewer.get_attribute("data-view").split(",")))
+
     def sees(self, text, within="body"):
         expect(self.page.locator(within)).to_contain_text(text, use_inner_text=True)
 
@@ -89,7 +93,7 @@ class Person:
         expect(self.page.locator(".class .count")).to_have_text([f"{n:,}" for n in counts])
 
     def point_at(self, x, y):
-        left, top, right, bottom = map(float, self.viewer.get_attribute("data-view").split(","))
+        left, top, right, bottom = self.view
         box = self.viewer.bounding_box()
         across, down = (x - left) / (right - left), (y - top) / (bottom - top)
         self.page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])

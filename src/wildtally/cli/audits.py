@@ -31,7 +31,7 @@ def review(
     no_browser: NoBrowser = False,
 ) -> None:
     """See and correct a count in the browser, or recount for an audit or a refinement."""
-    wildtally.review(
+    wildtally.open_review(
         folder, detections=detections, observer=observer, port=port, browser=not no_browser
     )
 

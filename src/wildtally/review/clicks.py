@@ -53,7 +53,8 @@ class Item:
         size = file.stat().st_size
         starts = sorted({0, size // 2, max(size - _SAMPLE_BYTES, 0)})
         samples = [read_range(file, start, _SAMPLE_BYTES).hex() for start in starts]
-        return digest_of(file.name, size, samples, self.window and vars(self.window))
+        has_pan = bool(self.files.pan)  # Points are then on its grid.
+        return digest_of(file.name, size, samples, has_pan, self.window and vars(self.window))
 
 
 class Square(Stored):
@@ -88,7 +89,10 @@ class ClickStore:
         """Those that someone has touched. An image with none is not read."""
         if item.file_name not in self._file_names:
             return []
-        return list(self._squares.get(item.key, {}).values())
+        try:
+            return list(self._squares.get(item.key, {}).values())
+        except FileNotFoundError:
+            return []
 
     def verdict(self, item: Item) -> Verdict:
         """`checked` once all of the item is."""

@@ -30,7 +30,7 @@ from wildtally.labels.marks import places_in
 from wildtally.recounts.units import read_drifted
 from wildtally.reports.page import counted as counted_text
 from wildtally.reports.page import total_text
-from wildtally.review.clicks import ClickStore, Item, Square
+from wildtally.review.clicks import ClickStore, Item, Square, Verdict
 from wildtally.review.counts import DetectionIndex, classes_of, files_of, ground_of, short_names
 from wildtally.review.editing import Editor
 from wildtally.review.jobs import NO_POINTS, Figure, Job, Status
@@ -97,13 +97,21 @@ class _Image:
     """Its share of the total, and then that of each class."""
 
 
+@dataclass(frozen=True)
+class _Correction:
+    squares: list[Square]
+    difference: NDArray[np.float64]
+    """What they add to the total, and then to each class."""
+    is_checked: bool
+
+
 class Correcting(Job):
     """An animal that several photos show belongs to one of them, and only there can it be added or
     removed. So each image's difference is a difference in the total.
     """
 
     orders = ("count", "doubt", "drift", "name")
-    follows_every_click = True
+    has_heat = follows_every_click = True
 
     def __init__(self, home: AnyPath, counts: Sequence[Counted], observer: str | None) -> None:
         self._home, self._counts = home / REVIEW, [_Count(counted) for counted in counts]
@@ -118,7 +126,7 @@ class Correcting(Job):
         self._images = _images(self._counts)
         self._sorted: dict[str, list[Item]] = {}
         self._threshold = counts[0].model.threshold
-        self._differences: dict[Item, tuple[list[Square], NDArray[np.float64]]] = {}
+        self._corrections: dict[Item, _Correction] = {}
         self._status: tuple[int, Status] | None = None
         self._labelled: list[Square] | None = None
         self._lock = threading.RLock()
@@ -129,6 +137,10 @@ class Correcting(Job):
             self._sorted[order] = sorted(by_name, key=lambda item: -self._figure(item, order))
         return self._sorted[order]
 
+    def verdict(self, item: Item) -> Verdict:
+        is_checked = self.clicks.squares(item) and self._correction(item).is_checked
+        return "checked" if is_checked else "open"
+
     def caption(self, item: Item, order: str = "") -> str:
         if order == "doubt":
             return f"±{self._figure(item, order):,.1f}"
@@ -136,7 +148,7 @@ class Correcting(Job):
             return f"{self._figure(item, order):.0%}"
         count = self._images[item].predicted[0]
         text = f"{count:,.0f}" if self._has_points else f"{count:,.1f}"
-        difference = self._difference(item)[0]
+        difference = self._correction(item).difference[0]
         return f"{text} → {count + difference:,.0f}" if difference else text
 
     def proposals(self, item: Item) -> Detections:
@@ -183,7 +195,7 @@ class Correcting(Job):
         for item in self._touched():
             image = self._images[item]
             number = self._counts.index(image.count)
-            differences[number][image.rows[0]] = self._difference(item)
+            differences[number][image.rows[0]] = self._correction(item).difference
             checked[number][image.rows] = self.verdict(item) == "checked"
         parts = map(_totals, (count.counted for count in self._counts), differences, checked)
         return pd.concat(parts, ignore_index=True)
@@ -199,8 +211,9 @@ class Correcting(Job):
 
     def save(self) -> None:
         """Write the totals and the labels, from the clicks as they stand."""
-        if not (touched := self._touched()):
+        if not self.clicks.revision:
             return
+        touched = self._touched()
         with publishing(self._home, Output("corrected totals", [TOTALS])) as draft:
             write_table(draft / TOTALS, self.totals())
         squares = (square for item in touched for square in self.clicks.squares(item))
@@ -225,28 +238,27 @@ class Correcting(Job):
             return np.zeros(0)
         return borderline(scores, self._threshold or self._counts[0].detections.least_score)
 
-    def _difference(self, item: Item) -> NDArray[np.float64]:
-        """What the clicks on an image add to the total, and then to each class."""
+    def _correction(self, item: Item) -> _Correction:
         predicted = self._images[item].predicted
         if not (squares := self.clicks.squares(item)):
-            return np.zeros_like(predicted)
-        if item in self._differences and self._differences[item][0] == squares:
-            return self._differences[item][1]
+            return _Correction([], np.zeros_like(predicted), is_checked=False)
+        if (known := self._corrections.get(item)) and known.squares == squares:
+            return known
         editor = Editor(self, item)
-        by_class: Counter[str] = editor.differences()
+        by_class, verdicts = editor.differences(), editor.verdicts()
+        is_checked = all(verdicts.get(square) == "checked" for square in editor.squares)
         figures = [by_class.total(), *(by_class[kind] for kind in self.classes)][: len(predicted)]
         difference = np.array(figures, float)
         if not self._has_points:
             # A regressor's count is of the whole image, so only a whole recount can replace it.
-            verdicts = editor.verdicts()
-            is_whole = all(verdicts.get(square) == "checked" for square in editor.squares)
-            difference = (difference - predicted) * is_whole
-        self._differences[item] = squares, difference
-        return difference
+            difference = (difference - predicted) * is_checked
+        self._corrections[item] = _Correction(squares, difference, is_checked)
+        return self._corrections[item]
 
     def _new_status(self) -> Status:
         totals = self.totals()
-        is_complete, places = totals["complete"].all(), places_in(totals)
+        is_complete = totals["complete"].all()
+        places = [place for place in places_in(totals) if totals[place].any()]
         total, model_total = totals[["total", "model_total"]].sum()
         label = "Corrected total" if len(totals) == 1 else "Corrected, all surveys"
         figures = [
@@ -263,7 +275,14 @@ class Correcting(Job):
         if strays := self.clicks.strays(self._images):
             notes.append(
                 f"The corrections of {counted_text(len(strays), 'image')} are kept but not used, "
-                f"such as {strays[0]}: the file has changed, or is not in this count."
+                f"such as {strays[0]}: the file has changed, is gone, or is not in this count."
+            )
+        squares = (square for item in self._touched() for square in self.clicks.squares(item))
+        if len(self.classes) > 1 and any(
+            it[2] not in self.classes for s in squares for it in s.points
+        ):
+            notes.append(
+                "Some points have a class that this model lacks. They are in the total only."
             )
         headings = [*places, "model_total", "total", *totals.filter(like="total_")]
         rows = [

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from wildtally.errors import WildtallyError
 from wildtally.imagery.files import open_image
+from wildtally.imagery.formats import PHOTO_SUFFIXES
 from wildtally.imagery.geo import Points, Window
 from wildtally.imagery.image import ImageFacts
 from wildtally.review.clicks import Item, Point, Square, Verdict
@@ -68,7 +69,7 @@ class Editor:
         area = job.area(item, facts)
         self.ground = _box(self.extent) if area is None else area & _box(self.extent)
         shapely.prepare(self.ground)
-        self._edges = _edges(self.extent, item.square_px, is_scene=bool(facts.georeference))
+        self._edges = _edges(item, self.extent)
         self._grounds: dict[Window, str] = {}
         proposals = job.proposals(item)
         is_inside = _within(proposals.xy, self.extent)
@@ -262,9 +263,13 @@ class Editor:
         return _rows(_xy(points), classes, origins + [Origin.REMOVED] * len(removed))
 
 
-def _edges(extent: Window, square_px: int | None, *, is_scene: bool) -> list[NDArray[np.int64]]:
-    """Across and down. Squares are of one size, so that none is a sliver."""
-    side = (square_px or math.inf) * (1 if is_scene else _LARGER_IN_PHOTOS)
+def _edges(item: Item, extent: Window) -> list[NDArray[np.int64]]:
+    """Across and down. Squares are of one size, so that none is a sliver.
+
+    Saved squares lie on this grid, so it may depend only on what is in the item's key.
+    """
+    is_photo = item.file_name.lower().endswith(PHOTO_SUFFIXES)
+    side = (item.square_px or math.inf) * (_LARGER_IN_PHOTOS if is_photo else 1)
     is_cut = extent.width * extent.height > _SQUARES_WORTH_CUTTING * side**2
     return [
         np.linspace(start, end, 1 + (math.ceil((end - start) / side) if is_cut else 1)).astype(int)

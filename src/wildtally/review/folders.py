@@ -1,10 +1,12 @@
 """What there is to do in a folder that is opened for review."""
 
+from dataclasses import replace
 from functools import partial
 
 from wildtally.arguments import public
 from wildtally.counting.folder import COUNTS, Counted
 from wildtally.errors import WildtallyError, explain
+from wildtally.labels.marks import places_in
 from wildtally.progress import note
 from wildtally.recounts.selection import PLAN, SheetPlan, read_plans
 from wildtally.recounts.sheets import SHEET, UnfinishedAuditError
@@ -12,13 +14,14 @@ from wildtally.recounts.units import AuditPlan
 from wildtally.review.corrections import Correcting
 from wildtally.review.jobs import Job
 from wildtally.review.recounts import Auditing, Refining
+from wildtally.seasons.archive import SurveyKey
 from wildtally.seasons.audit_plan import SeriesPlan, comparable_counts
 from wildtally.seasons.store import SeasonStore
 from wildtally.storage.paths import AnyPath, as_path
 
 
 @public
-def review(
+def open_review(
     folder: str | AnyPath,
     *,
     detections: bool = False,
@@ -37,7 +40,7 @@ def review(
 
     Example:
         wildtally.count("elephant-seals", "survey", out="reviewed")
-        wildtally.review("reviewed", browser=False)
+        wildtally.open_review("reviewed", browser=False)
     """
     job = job_in(as_path(folder).absolute(), detections=detections, observer=observer)
     from wildtally.review.server import serve  # A folder that is wrong is told so at once.
@@ -79,9 +82,13 @@ def _season(
     store: SeasonStore, *, with_audit: bool
 ) -> tuple[list[Counted], list[tuple[Counted, AuditPlan]]]:
     plan = store.latest_plan()
-    folders = filter(None, (store.counts(survey, plan.model) for survey in plan.surveys))
-    usable = [folder for folder in folders if store.summary(folder)["total"] is not None]
-    if not (counts := {folder: Counted.load(folder) for folder in usable}):
+    counts = {
+        folder: _at(Counted.load(folder), survey.place)
+        for survey in plan.surveys
+        if (folder := store.counts(survey, plan.model))
+        if store.summary(folder)["total"] is not None
+    }
+    if not counts:
         raise WildtallyError(f"no survey in {store.root} is counted yet: run `season` again")
     series = SeriesPlan.load(store.root) if with_audit else None
     plans = [
@@ -90,6 +97,15 @@ def _season(
         if series and (own := series.of(survey))
     ]
     return list(counts.values()), plans
+
+
+def _at(counted: Counted, place: SurveyKey) -> Counted:
+    """With all of its survey's names, so that the surveys' totals make one table."""
+    images, failures, doubts = (
+        rows.drop(columns=places_in(rows)).assign(**place._asdict())
+        for rows in (counted.images, counted.failures, counted.doubts)
+    )
+    return replace(counted, images=images, failures=failures, doubts=doubts)
 
 
 def _refining(folder: AnyPath, observer: str | None) -> Refining:

@@ -52,6 +52,8 @@ class Job(ABC):
     classes: tuple[str, ...] = ("",)
     orders: tuple[str, ...] = ()
     """The names of the orders that a person may choose from."""
+    has_heat: bool = False
+    """Whether its items may have a `heat_map`."""
     allows_unusable: bool = False
     follows_every_click: bool = False
     """`on_checked` is then also called for changes to ground that is not checked."""

@@ -19,7 +19,7 @@ from nicegui.events import GenericEventArguments
 from wildtally.errors import WildtallyError, explain
 from wildtally.imagery.geo import Window
 from wildtally.review.jobs import Status
-from wildtally.review.screen import ROWS, Screen, corners, ground_of, image_of, marks_of
+from wildtally.review.screen import Screen, corners, ground_of, image_of, marks_of
 from wildtally.review.session import Session, Tab, View
 
 TILES = "/tiles"
@@ -56,6 +56,7 @@ _KEYS: list[tuple[str, tuple[str, ...], str]] = [
     ("heat", ("M",), "Hide or show the heat map"),
     ("size", ("S",), "Change the size of the points"),
     ("brighten", ("B",), "Change the brightness and contrast"),
+    ("sequel", ("G",), "Go on to what follows a finished job"),
     ("help", ("?",), "Show these keys"),
 ]
 
@@ -70,6 +71,22 @@ class Viewer(ui.element, component="viewer.js"):
         self.props.update(keys=keys, colours=_COLOURS, tiles=TILES)
 
 
+class ImageList(ui.element, component="list.js"):
+    def show(self, screen: Screen) -> None:
+        rows = screen.rows
+        props = {
+            "rows": [
+                [_TICKS[row.verdict], _shortened(row.item.name), row.item.name, row.caption]
+                for row in rows
+            ],
+            "current": next((number for number, row in enumerate(rows) if row.is_current), -1),
+            "before": f"{screen.rows_before:,}" * (screen.rows_before > 0),
+            "after": f"{screen.rows_after:,}" * (screen.rows_after > 0),
+        }
+        if any(self.props.get(name) != value for name, value in props.items()):
+            self.props.update(props)
+
+
 @dataclass(frozen=True)
 class _Update:
     screen: Screen
@@ -78,13 +95,14 @@ class _Update:
 
 
 class Page:
-    def __init__(self, session: Session, first_name: str) -> None:
+    def __init__(self, session: Session, first_name: str, secret: str) -> None:
+        self._query = {"token": secret}
         self._session, self._tab, self._first_name = session, Tab(session), first_name
         self._client = ui.context.client
         self._turn = asyncio.Lock()  # Clicks are dealt with in the order in which they were made.
         self._screen: Screen | None = None
         self._shown: object = None
-        self._showing = 0
+        self._showing = self._pages_on = 0
         self._drawn: object = None
         self._polled: object = None
         ui.page_title(f"{self._tab.job.title} · wildtally")
@@ -112,17 +130,13 @@ class Page:
         self._order = ui.toggle(list(job.orders), value=self._tab.order or None).classes("orders")
         self._order.props("dense no-caps spread unelevated").set_visibility(len(job.orders) > 1)
         self._order.on_value_change(lambda event: self._act(partial(self._tab.sort, event.value)))
-        self._search = ui.input(placeholder="Find an image", on_change=lambda: self._act())
-        self._search.props("dense outlined clearable debounce=150").classes("search")
+        self._search = ui.input(placeholder="Find an image")
+        self._search.props("dense outlined clearable").classes("search")
+        self._search.on_value_change(lambda: self._act(partial(self._turn_list, None)))
         self._search.on("keydown.enter", lambda: self._act(partial(self._open_row, 0)))
-        self._rows: list[tuple[ui.element, ui.label, ui.label, ui.label]] = []
-        with _box("list"):
-            for number in range(ROWS):
-                with _box("entry") as row:
-                    tick, name, caption = (ui.label().classes(c) for c in ("tick", "name", "note"))
-                row.on("click", partial(self._act, partial(self._open_row, number)), [])
-                row.set_visibility(False)
-                self._rows.append((row, tick, name, caption))
+        self._list = ImageList()
+        self._list.on("choose", lambda event: self._act(partial(self._open_row, event.args)))
+        self._list.on("shift", lambda event: self._act(partial(self._turn_list, event.args)))
         observer = ui.input("Your name, for the labels", value=job.clicks.observer)
         observer.props("dense borderless maxlength=80").classes("observer")
         observer.on_value_change(lambda event: self._sign(event.value))
@@ -141,7 +155,7 @@ class Page:
                     self._tool(icon, action)
                 self._tool("visibility", "hide")
                 self._tool("brightness_6", "brighten")
-                self._heat = self._tool("local_fire_department", "heat")
+                self._tool("local_fire_department", "heat").set_visibility(self._tab.job.has_heat)
             self._tool("keyboard", "help")
 
     def _build_foot(self) -> None:
@@ -166,9 +180,10 @@ class Page:
 
     def _build_help(self) -> None:
         job = self._tab.job
-        left_out = {"unusable"} - {"unusable" * job.allows_unusable}
+        left_out = {"sequel"} if job.allows_unusable else {"sequel", "unusable"}
         left_out |= {"choose", "next_class", "reclass"} if len(job.classes) < 2 else set()
         left_out |= set() if job.orders else {"order"}
+        left_out |= set() if job.has_heat else {"heat"}
         with ui.dialog() as self._help, ui.card().classes("help"):
             for action, keys, text in _KEYS:
                 if action not in left_out:
@@ -201,6 +216,8 @@ class Page:
         said: dict[str, Any] = event.args
         if said["action"] == "help":
             self._help.set_value(not self._help.value)
+        elif said["action"] == "heat":
+            self._warn("This image has no heat map. `count --heat-maps` writes them.")
         elif said["action"] == "search":
             self._search.run_method("focus")
         elif said["action"] == "order" and (orders := self._tab.job.orders):
@@ -230,6 +247,8 @@ class Page:
                 self._choose(said["number"])
             case "next_class":
                 self._choose((classes.index(tab.kind) + 1) % len(classes))
+            case "sequel":
+                self._session.go_on(tab.job)
             case "check" if tab.item is None:
                 tab.resume()
             case _ if not is_current:
@@ -259,6 +278,9 @@ class Page:
         if self._screen and number < len(self._screen.rows):
             self._tab.open(self._screen.rows[number].item)
 
+    def _turn_list(self, pages: int | None) -> None:
+        self._pages_on = 0 if pages is None else self._pages_on + pages
+
     def _sign(self, name: str | None) -> None:
         if name and name.strip():
             self._tab.job.clicks.observer = name.strip()
@@ -266,7 +288,7 @@ class Page:
     async def _poll(self) -> None:
         """Show what other tabs and the job's own work have changed."""
         if self._session.job is not self._tab.job:
-            ui.navigate.to("/")
+            ui.navigate.to(f"/?{urlencode(self._query)}")
         elif self._screen and not self._turn.locked():
             await self._act(only_if_changed=True)
 
@@ -302,7 +324,7 @@ class Page:
             tab.resume()  # The job has found more to do.
         self._polled = state
         if (shown := tab.editor or (tab.item, tab.problem)) != self._shown:
-            self._shown, self._showing = shown, self._showing + 1
+            self._shown, self._showing, self._pages_on = shown, self._showing + 1, 0
             image = tab.editor and image_of(tab, tab.editor.item) | ground_of(tab)
             calls.append(("show", {"showing": self._showing, "image": image}))
         if tab.target:
@@ -311,7 +333,7 @@ class Page:
         elif tab.view and (drawn := (self._showing, tab.view, state[0])) != self._drawn:
             self._drawn = drawn
             calls.append(("mark", marks_of(tab)))
-        screen = Screen.of(tab, self._search.value or "")
+        screen = Screen.of(tab, self._search.value or "", self._pages_on)
         if self._screen and screen.share_read > self._screen.share_read:
             calls.append(("reload", screen.share_read))
         return _Update(screen, calls)
@@ -330,19 +352,20 @@ class Page:
         self._screen = screen
         if not before or before.heading != screen.heading:
             with self._client:
-                ui.navigate.history.replace(f"/?{urlencode({'image': screen.heading})}")
+                ui.navigate.history.replace(
+                    f"/?{urlencode(self._query | {'image': screen.heading})}"
+                )
         if not before or before.status != screen.status:
             with self._panel.clear():
                 _figures(screen.status)
         self._progress_text.set_text(f"{screen.done:,} of {screen.total:,} done")
         self._progress.set_value(screen.done / (screen.total or 1))
         self._busy.set_visibility(screen.status.is_busy)
-        self._show_rows(screen)
+        self._list.show(screen)
         self._heading.set_text(screen.heading)
         reading = f" · reading the scene, {screen.share_read:.0%}" * (screen.share_read < 1)
         self._caption.set_text(screen.caption + reading)
         self._verdict.set_text("" if screen.verdict == "open" else screen.verdict.capitalize())
-        self._heat.set_visibility(screen.has_heat)
         self._uncheck.set_visibility(screen.verdict != "open")
         self._check.set_text(screen.check_text)
         for kind, count, (chip, label) in zip(
@@ -357,16 +380,6 @@ class Page:
         if tab.editor is None and before != screen:
             with self._summary.clear():
                 self._show_summary(screen)
-
-    def _show_rows(self, screen: Screen) -> None:
-        for number, (line, tick, name, caption) in enumerate(self._rows):
-            line.set_visibility(number < len(screen.rows))
-            if number < len(screen.rows):
-                row = screen.rows[number]
-                tick.set_text(_TICKS[row.verdict])
-                name.set_text(_shortened(row.item.name))
-                caption.set_text(row.caption)
-                _switch(line, "current", row.is_current)
 
     def _show_summary(self, screen: Screen) -> None:
         tab, status = self._tab, screen.status
@@ -384,8 +397,7 @@ class Page:
         if screen.done < screen.total and left:
             self._button("Go on", "check")
         elif status.is_finished and tab.job.sequel_title:
-            go_on = partial(self._act, self._session.go_on)
-            ui.button(tab.job.sequel_title, on_click=go_on).props("no-caps unelevated")
+            self._button(tab.job.sequel_title, "sequel")
 
 
 def _box(name: str) -> ui.element:

@@ -11,9 +11,8 @@ from wildtally.review.clicks import Item, Verdict
 from wildtally.review.jobs import Status
 from wildtally.review.session import Tab
 
-ROWS = 40
-"""Of the list, however many items there are."""
-_ROWS_BEFORE = 10
+ROWS = 200
+"""On one page of the list."""
 
 
 @dataclass(frozen=True)
@@ -30,29 +29,33 @@ class Screen:
     done: int
     total: int
     rows: Sequence[Row]
+    rows_before: int
+    rows_after: int
     heading: str = ""
     caption: str = ""
     counts: Sequence[int] = ()
     """By class."""
     verdict: Verdict = "open"
     check_text: str = ""
-    has_heat: bool = False
     share_read: float = 1.0
 
     @classmethod
-    def of(cls, tab: Tab, search: str = "") -> "Screen":
+    def of(cls, tab: Tab, search: str = "", pages_on: int = 0) -> "Screen":
+        """The list shows the page with the open item, or one that is `pages_on` from it."""
         job, items, position = tab.job, tab.items, tab.position
         verdicts = [job.verdict(item) for item in items]
+        found: Sequence[int] = range(len(items))
         if search := search.casefold():
-            listed = [n for n, item in enumerate(items) if search in item.name.casefold()][:ROWS]
-        else:
-            first = max(min(position - _ROWS_BEFORE, len(items) - ROWS), 0)
-            listed = list(range(len(items))[first : first + ROWS])
+            found = [n for n in found if search in items[n].name.casefold()]
+        page = pages_on + (0 if search else max(position, 0) // ROWS)
+        first = max(min(page, (len(found) - 1) // ROWS), 0) * ROWS
+        listed = found[first : first + ROWS]
         rows = [
             Row(items[n], job.caption(items[n], tab.order), verdicts[n], n == position)
             for n in listed
         ]
-        screen = cls(tab.session.status(), len(items) - verdicts.count("open"), len(items), rows)
+        done, after = len(items) - verdicts.count("open"), len(found) - first - len(rows)
+        screen = cls(tab.session.status(), done, len(items), rows, first, after)
         if tab.item is None:
             return screen
         screen = replace(
@@ -68,10 +71,9 @@ class Screen:
         return replace(
             screen,
             caption=caption,
-            counts=[counts[kind] for kind in job.classes],
+            counts=[counts[kind] for kind in job.classes] if job.classes[1:] else [counts.total()],
             verdict=job.verdict(tab.item),
             check_text=_check_text(len(tab.squares_in_view()), len(editor.squares)),
-            has_heat=bool(job.heat_map(tab.item)),
             share_read=pyramid.share_read if pyramid else 1,
         )
 
@@ -98,6 +100,7 @@ def image_of(tab: Tab, item: Item) -> dict[str, Any]:
         "extent": corners(extent),
         "window": corners(item.window or extent),
         "levels": pyramid.levels,
+        "hasHeat": bool(tab.job.heat_map(item)),
     }
 
 

@@ -5,7 +5,9 @@ import secrets
 import socket
 import threading
 import webbrowser
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from fastapi import FastAPI, Response
@@ -35,17 +37,24 @@ def serve(job: Job, *, browser: bool = True, port: int | None = None) -> None:
     """Show the job until interrupted. With no `port`, any free one is taken."""
     if not _serving.acquire(blocking=False):
         raise WildtallyError("this process already serves a page: stop that one first")
-    try:
-        with closing(_listening(port)) as listener, closing(Session(job)) as session:
-            app, secret = _application(), secrets.token_urlsafe()
-            app.state.session = session
-            link = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={secret}"
-            note(f"Every click is saved at once. Ctrl-C stops the page. Open {link}")
-            if browser:
-                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-            _run(_for_its_own_page(behind_secret(app, secret)), listener)
-    finally:
-        _serving.release()
+    with ExitStack() as held:
+        held.callback(_serving.release)
+        listener = held.enter_context(_listening(port))
+        app, secret = _application(), secrets.token_urlsafe()
+        app.state.session, app.state.secret = held.enter_context(closing(Session(job))), secret
+        link = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={secret}"
+        note(f"Every click is saved at once. Ctrl-C stops the page. Open {link}")
+        if browser:
+            _open(link, Path(held.enter_context(TemporaryDirectory())))
+        _run(_for_its_own_page(behind_secret(app, secret)), listener)
+
+
+def _open(link: str, private: Path) -> None:
+    """By way of a file, since every user of the machine can read a program's arguments."""
+    (file := private / "wildtally.html").write_text(
+        f'<meta http-equiv="refresh" content="0; url={link}">'
+    )
+    threading.Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()
 
 
 def _listening(port: int | None) -> socket.socket:
@@ -93,7 +102,7 @@ def _application() -> FastAPI:
 
     @ui.page("/")
     def page(image: str = "") -> None:
-        Page(app.state.session, image)
+        Page(app.state.session, image, app.state.secret)
 
     ui.run_with(
         app,

@@ -3,6 +3,7 @@
 It knows nothing of the browser. The page sends it actions, and draws what it gives back.
 """
 
+import secrets
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Sequence
@@ -45,6 +46,7 @@ class Session:
         self.job = job
         self.done: deque[tuple[Item, list[Change]]] = deque(maxlen=_UNDO_STEPS)
         self.undone: deque[tuple[Item, list[Change]]] = deque(maxlen=_UNDO_STEPS)
+        self._salt = secrets.token_hex()  # A browser keeps tiles, and files change between runs.
         self._offered: dict[str, Item] = {}
         self._pyramids: OrderedDict[str, Pyramid] = OrderedDict()
         self._lock = threading.Lock()
@@ -53,7 +55,7 @@ class Session:
 
     def offer(self, item: Item) -> str:
         """The name under which the browser may ask for an image. No other image is served."""
-        name = digest_of(item.files, item.declared_bands, self.job.heat_map(item))
+        name = digest_of(self._salt, item.files, item.declared_bands, self.job.heat_map(item))
         self._offered[name] = item
         return name
 
@@ -84,9 +86,11 @@ class Session:
             self._pending += 1
         self._hooks.submit(self._tell, self.job, item)
 
-    def go_on(self) -> None:
+    def go_on(self, finished: Job) -> None:
         """To the job's sequel. There is no way back, since a recount is blind only until then."""
         self._hooks.submit(int).result()
+        if finished is not self.job or not (self.job.sequel_title and self.status().is_finished):
+            return
         job = self.job.sequel()
         job.clicks.observer, self.job = self.job.clicks.observer, job
         self.done.clear()

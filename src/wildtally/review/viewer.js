@@ -91,7 +91,7 @@ export default {
     },
 
     address(image, level, col, row) {
-      return `${this.tiles}/${image.name}/${level}/${col}/${row}${this.hasHeat ? "?heat=1" : ""}`;
+      return `${this.tiles}/${image.name}/${level}/${col}/${row}${this.showsHeat && image.hasHeat ? "?heat=1" : ""}`;
     },
 
     // The old tiles stay until the new ones are there, so that nothing flickers.
@@ -104,10 +104,12 @@ export default {
       });
       layer.on("remove", () => old?.remove());
       layer.on("loading", () => { this.isLoaded = false; this.report(); });
-      layer.on("load", () => { old?.remove(); this.isLoaded = true; this.report(); });
+      layer.on("load", () => { old?.remove(); this.isLoaded = layer === this.layer; this.report(); });
       layer.on("tileerror", async ({ tile }) => {
+        if (layer !== this.layer) return;
         const answer = await fetch(tile.src).catch(() => null);
-        if (answer?.status === 422 && image === this.image) this.say(await answer.text());
+        const why = answer?.status === 422 ? await answer.text() : "";
+        if (image === this.image) this.say(why || "Some of this image could not be loaded. Reload the page.");
       });
       this.layer = layer.addTo(this.map);
     },
@@ -117,8 +119,9 @@ export default {
       return Math.min(Math.log2(Math.min(room.x / (right - left), room.y / (bottom - top))), MOST_ZOOM - 2);
     },
 
-    say(text) {
-      this.$refs.message.textContent = text;
+    say(problem) {
+      this.problem = problem;
+      this.$refs.message.textContent = problem || (this.isHidden ? "The points are hidden. H shows them." : "");
     },
 
     // For whoever drives the page from a script.
@@ -162,19 +165,19 @@ export default {
         zoom_in: () => this.zoomBy(1),
         zoom_out: () => this.zoomBy(-1),
         fit: () => this.goTo(this.image.window),
-        hide: () => { this.isHidden = !this.isHidden; this.say(this.isHidden ? "The points are hidden. H shows them." : ""); this.draw(); },
+        hide: () => { this.isHidden = !this.isHidden; this.say(this.problem); this.draw(); },
         size: () => { this.size = (this.size + 1) % SIZES.length; this.draw(); },
-        heat: () => { this.hasHeat = !this.hasHeat; this.addLayer(); },
+        heat: () => (this.image.hasHeat ? ((this.showsHeat = !this.showsHeat), this.addLayer()) : this.tell("heat")),
         brighten: () => { this.map.getPane("tilePane").style.filter = FILTERS[(this.filter = (this.filter + 1) % FILTERS.length)]; },
       }[action];
       if (local) return this.image && local();
       if (AT_POINTER.includes(action)) return this.pointer && this.clicked(this.pointer, action, this.isKeyed);
       // Nobody has checked an image that is not yet on the screen, or that is damaged.
-      if (action === "check" && this.image && !this.isHidden) {
-        if (this.$refs.message.textContent) return this.tell("next");
+      if (action === "check" && this.image) {
+        if (this.problem) return this.tell("next");
+        if (this.isHidden) return this.press("hide");
         if (!this.isLoaded || !this.isMarked) return;
       }
-      if (action === "check" && this.isHidden) return this.press("hide");
       this.tell(action);
     },
 
