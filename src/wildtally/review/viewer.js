@@ -18,6 +18,8 @@ const PIXELS = L.extend({}, L.CRS.Simple, { transformation: L.transformation(1, 
 const boundsOf = ([left, top, right, bottom]) => L.latLngBounds([top, left], [bottom, right]);
 const boxOf = (bounds) => [bounds.getWest(), bounds.getSouth(), bounds.getEast(), bounds.getNorth()];
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+// The coarsest that is about as fine as the screen.
+const levelAt = (zoom, image) => clamp(Math.floor(0.15 - zoom - Math.log2(window.devicePixelRatio)), 0, image.levels - 1);
 
 export default {
   template: `<div class="viewer"><div ref="map" class="map"></div><div ref="cross" class="cross"></div>
@@ -81,7 +83,7 @@ export default {
     preload(images) {
       this.preloaded = images.flatMap((image) => {
         const [left, top, right, bottom] = image.window;
-        const level = clamp(-Math.round(this.fitZoom(image.window)), 0, image.levels - 1);
+        const level = levelAt(this.fitZoom(image.window), image);
         const side = TILE_PX << level, pictures = [];
         for (let row = Math.floor(top / side); row * side < bottom; row++)
           for (let col = Math.floor(left / side); col * side < right; col++)
@@ -97,7 +99,11 @@ export default {
     // The old tiles stay until the new ones are there, so that nothing flickers.
     addLayer() {
       const { image, layer: old } = this;
-      const Tiles = L.TileLayer.extend({ getTileUrl: ({ x, y, z }) => `${this.address(image, -z, x, y)}#${this.version}` });
+      const Tiles = L.TileLayer.extend({
+        getTileUrl: ({ x, y, z }) => `${this.address(image, -z, x, y)}#${this.version}`,
+        // Leaflet would take the nearest level, which blurs small animals away half of the time.
+        _clampZoom: () => 0 - levelAt(this.map.getZoom(), image),
+      });
       const layer = new Tiles("", {
         tileSize: TILE_PX, bounds: boundsOf(image.extent), noWrap: true, keepBuffer: 1, updateWhenZooming: false,
         minZoom: -20, maxZoom: MOST_ZOOM, minNativeZoom: 1 - image.levels, maxNativeZoom: 0,
