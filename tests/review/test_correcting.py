@@ -166,7 +166,7 @@ def test_a_perfect_checker_of_overlapping_photos_gets_each_animal_once(tmp_path,
     assert wildtally.count(model, paths, out=counts)["total"] < 35
     with Worker(counts) as tab:
         while tab.item:
-            shown = tab.editor.marks(tab.editor.extent)[:, :2]
+            shown = tab.marks(tab.editor.extent, 1)[0][:, :2]
             for x, y in markers_in(flight.photos[paths.index(tab.item.files.image)]):
                 if not shapely.contains_xy(tab.editor.ground, x, y):
                     with pytest.raises(WildtallyError, match="outside the ground"):
@@ -198,7 +198,7 @@ def test_images_are_stepped_through_by_count_doubt_drift_or_name(tmp_path, photo
     tab = Worker(write_count(tmp_path / "counts", photos, drift_share=[0, 0, 0, 0.9]))
     firsts = {order: "".join(it.name[0] for it in tab.job.items(order)) for order in tab.job.orders}
     assert firsts == {"count": "ab<d", "doubt": "<adb", "drift": "d<ab", "name": "<abd"}
-    assert tab.editor.marks(tab.editor.extent)[:, 3].tolist() == [0, Origin.DOUBTFUL, 0]
+    assert tab.marks(tab.editor.extent, 1)[0][:, 3].tolist() == [0, Origin.DOUBTFUL, 0]
 
 
 def test_what_is_sent_is_bounded_however_many_points_and_images_there_are(tmp_path):

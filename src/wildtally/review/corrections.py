@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ from wildtally.storage.tables import read_table, write_table
 CLICKS, POINTS, TOTALS = "clicks", "points.csv", "totals.csv"
 SQUARE_PX = 512
 _DOUBTFUL = 0.5
+_AT_A_TIME = 100_000
 
 
 class _Count:
@@ -130,6 +131,9 @@ class Correcting(Job):
         self._status: tuple[int, Status] | None = None
         self._labelled: list[Square] | None = None
         self._lock = threading.RLock()
+        # The image that is being corrected is asked about at every click, and may be a vast scene.
+        self._editor = lru_cache(maxsize=1)(partial(Editor, self))
+        self._points = lru_cache(maxsize=1)(lambda count, image: count.detections.of(image))
 
     def items(self, order: str = "") -> Sequence[Item]:
         if order not in self._sorted:
@@ -154,7 +158,8 @@ class Correcting(Job):
     def proposals(self, item: Item) -> Detections:
         if not self._has_points:
             return NO_POINTS
-        return self._images[item].count.detections.of(item.files.image)
+        found: Detections = self._points(self._images[item].count, item.files.image)
+        return found
 
     def counted_elsewhere(self, item: Item) -> Detections:
         count = self._images[item].count
@@ -244,7 +249,7 @@ class Correcting(Job):
             return _Correction([], np.zeros_like(predicted), is_checked=False)
         if (known := self._corrections.get(item)) and known.squares == squares:
             return known
-        editor = Editor(self, item)
+        editor = self._editor(item)
         by_class, verdicts = editor.differences(), editor.verdicts()
         is_checked = all(verdicts.get(square) == "checked" for square in editor.squares)
         figures = [by_class.total(), *(by_class[kind] for kind in self.classes)][: len(predicted)]
@@ -334,6 +339,9 @@ def _sums_in(
     """Of the points in each of some squares of one grid."""
     across = np.unique([(one.col, one.right) for one in squares])
     down = np.unique([(one.row, one.bottom) for one in squares])
-    sums = np.histogram2d(xy[:, 0], xy[:, 1], (across, down), weights=weights)[0]
+    sums = np.zeros((len(across) - 1, len(down) - 1))
+    for part in np.array_split(np.arange(len(xy), dtype=np.int32), 1 + len(xy) // _AT_A_TIME):
+        own = None if weights is None else weights[part]
+        sums += np.histogram2d(xy[part, 0], xy[part, 1], (across, down), weights=own)[0]
     cols, rows = np.transpose([(one.col, one.row) for one in squares])
     return np.asarray(sums[np.searchsorted(across, cols), np.searchsorted(down, rows)])

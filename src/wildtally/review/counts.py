@@ -82,7 +82,9 @@ class DetectionIndex:
         quoting = pyarrow.csv.ParseOptions(newlines_in_values=True)
         try:
             with on_disk(counted.folder / DETECTIONS) as file:
-                for batch in pyarrow.csv.open_csv(file, None, quoting, options):
+                # Arrow's own pool would keep all that it once read ahead.
+                pool, reading = pa.system_memory_pool(), pyarrow.csv.ReadOptions(use_threads=False)
+                for batch in pyarrow.csv.open_csv(file, reading, quoting, options, pool):
                     self._add(batch)
         except pa.ArrowInvalid as error:
             raise WildtallyError(
@@ -92,13 +94,16 @@ class DetectionIndex:
 
     def of(self, image: str, *, distinct: bool = True) -> Detections:
         """Those that are in the total, or else those that another photo answers for."""
-        runs = (os.pread(self._file.fileno(), size, at) for at, size in self._runs.get(image, ()))
-        points = np.frombuffer(b"".join(runs), _POINT)
-        is_wanted = points["is_distinct"] == distinct
-        points = points if is_wanted.all() else points[is_wanted]
-        return Detections(
-            np.asfortranarray(points["xy"]), points["score"].copy(), points["class"].astype(int)
-        )
+        runs = self._runs.get(image, ())
+        most = sum(size for _, size in runs) // _POINT.itemsize
+        found, end = Detections(np.empty((most, 2)), np.empty(most, "f4"), np.empty(most, int)), 0
+        for at, size in runs:
+            points = np.frombuffer(os.pread(self._file.fileno(), size, at), _POINT)
+            points = points[points["is_distinct"] == distinct]
+            part = slice(end, end := end + len(points))
+            found.xy[part], found.scores[part] = points["xy"], points["score"]
+            found.classes[part] = points["class"]
+        return Detections(found.xy[:end], found.scores[:end], found.classes[:end])
 
     def _add(self, batch: Any) -> None:
         def numbers(name: str, absent: float) -> NDArray[Any]:

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ _SQUARES_WORTH_CUTTING = 4
 _LARGER_IN_PHOTOS = 4
 _DIGITS = 2
 _LEAST_AREA_PX = 1
+_AT_A_TIME = 100_000
+
+Positions = NDArray[np.int32]
+"""Among an item's proposals."""
 
 
 class Origin(IntEnum):
@@ -71,10 +75,8 @@ class Editor:
         shapely.prepare(self.ground)
         self._edges = _edges(item, self.extent)
         self._grounds: dict[Window, str] = {}
-        proposals = job.proposals(item)
-        is_inside = _within(proposals.xy, self.extent)
-        self._proposals = proposals if is_inside.all() else proposals[is_inside]
-        self._square_of = self._numbers(self._proposals.xy)
+        self._proposals = job.proposals(item)
+        self._in_square = self._sort_into_squares()
 
     @cached_property
     def squares(self) -> list[Window]:
@@ -89,36 +91,30 @@ class Editor:
         """Of the squares that someone has touched."""
         return {square.window: square.verdict for square in self._touched()}
 
-    def marks(self, view: Window) -> NDArray[np.float32]:
-        """Rows of x, y, the number of the class and the `Origin`, for all that is to be drawn."""
-        touched = [one for one in self._touched() if not one.window.intersection(view).is_empty]
-        found = self._proposals
-        is_shown = _within(found.xy, view) & self._is_untouched(touched)
-        origins = self.job.are_doubtful(found.scores[is_shown])
+    def marks(self, view: Window) -> Iterator[NDArray[np.float32]]:
+        """Rows of x, y, the number of the class and the `Origin`, for all that is to be drawn.
+
+        They come in parts, since a view may hold millions.
+        """
+        touched, found = self._touched(view), self._proposals
+        for part in self._untouched_in(view, touched):
+            origins = self.job.are_doubtful(found.scores[part])
+            yield _rows(found.xy[part], found.classes[part], origins)
         others = self.job.counted_elsewhere(self.item)
-        parts = [
-            _rows(found.xy[is_shown], found.classes[is_shown], origins),
-            _rows(others.xy, others.classes, Origin.ELSEWHERE)[_within(others.xy, view)],
-            *map(self._marks_of, touched),
-        ]
-        return np.concatenate(parts)
+        yield _rows(others.xy, others.classes, Origin.ELSEWHERE)[_within(others.xy, view)]
+        yield from map(self._marks_of, touched)
 
     def counts(self) -> Counter[str]:
         """By class, of all the points as they now stand."""
-        counts = self.proposed_counts()
+        counts = self._proposed_counts.copy()
         counts.update(self.differences())
         return counts
-
-    def proposed_counts(self) -> Counter[str]:
-        numbers = np.bincount(self._proposals.classes, minlength=len(self.job.classes))
-        return Counter(dict(zip(self.job.classes, numbers.tolist(), strict=True)))
 
     def differences(self) -> Counter[str]:
         """By class, what people have added less what they have removed."""
         touched = self._touched()
         differences = Counter(kind for square in touched for *_, kind in self._on_ground(square))
-        replaced = self._proposals.classes[~self._is_untouched(touched)]
-        differences.subtract(self.job.classes[number] for number in replaced.tolist())
+        differences.subtract(self._classes_of(self._in_square[square.window] for square in touched))
         return differences
 
     def nearest(self, x: float, y: float, reach_px: float) -> Point | None:
@@ -127,11 +123,10 @@ class Editor:
         return found if found and math.dist(found[:2], (x, y)) <= reach_px else None
 
     def points_in(self, view: Window) -> list[Point]:
-        touched = self._touched()
-        is_proposed = _within(self._proposals.xy, view) & self._is_untouched(touched)
-        met = (square for square in touched if not square.window.intersection(view).is_empty)
-        own = [point for square in met for point in self._on_ground(square)]
-        return self._proposed(is_proposed) + _kept(own, _within(_xy(own), view))
+        touched = self._touched(view)
+        own = [point for square in touched for point in self._on_ground(square)]
+        proposed = map(self._proposed, self._untouched_in(view, touched))
+        return [*chain(*proposed), *_kept(own, _within(_xy(own), view))]
 
     def add(self, x: float, y: float, kind: str = "") -> list[Change]:
         point = (round(x, _DIGITS), round(y, _DIGITS), kind or self.job.classes[0])
@@ -182,26 +177,53 @@ class Editor:
         )
         return np.asarray(down * (len(self._edges[0]) - 1) + across)
 
-    def _number(self, window: Window) -> int:
-        return int(self._numbers(np.array([[window.col, window.row]], float))[0])
+    def _sort_into_squares(self) -> dict[Window, Positions]:
+        """So that a click costs the same however many points the scene has."""
+        xy = self._proposals.xy
+        numbers = np.empty(len(xy), np.min_scalar_type(len(self._grid)))
+        for start in range(0, len(xy), _AT_A_TIME):
+            part = slice(start, start + _AT_A_TIME)
+            is_inside = _within(xy[part], self.extent)
+            numbers[part] = np.where(is_inside, self._numbers(xy[part]), len(self._grid))
+        order = np.argsort(numbers, kind="stable").astype(np.int32)
+        ends = np.searchsorted(
+            numbers[order], np.arange(len(self._grid), dtype=numbers.dtype), "right"
+        )
+        return dict(zip(self._grid, np.split(order, ends), strict=False))
+
+    @cached_property
+    def _proposed_counts(self) -> Counter[str]:
+        return self._classes_of(self._in_square.values())
+
+    def _classes_of(self, parts: Iterable[Positions]) -> Counter[str]:
+        numbers = np.zeros(len(self.job.classes), int)
+        for part in parts:
+            numbers += np.bincount(self._proposals.classes[part], minlength=len(numbers))
+        return Counter(dict(zip(self.job.classes, numbers.tolist(), strict=True)))
 
     def _by_square(self, points: Sequence[Point]) -> list[tuple[Window, tuple[Point, ...]]]:
         numbers = self._numbers(_xy(points))
         return [(self._grid[n], tuple(_kept(points, numbers == n))) for n in np.unique(numbers)]
 
-    def _is_untouched(self, touched: Sequence[Square]) -> NDArray[np.bool_]:
-        is_untouched = np.ones(len(self._grid), bool)
-        is_untouched[[self._number(square.window) for square in touched]] = False
-        return is_untouched[self._square_of]
+    def _untouched_in(self, view: Window, touched: Sequence[Square]) -> Iterator[Positions]:
+        """The proposals in view that still stand, a row of squares at a time."""
+        corners = np.array([[view.col, view.row], [view.right, view.bottom]], float)
+        across, taken = len(self._edges[0]) - 1, {square.window for square in touched}
+        (top, bottom), (left, right) = np.divmod(self._numbers(corners), across)
+        for row in range(top, bottom + 1):
+            squares = self._grid[row * across + left : row * across + right + 1]
+            if parts := [self._in_square[square] for square in squares if square not in taken]:
+                part = np.concatenate(parts)
+                yield part[_within(self._proposals.xy[part], view)]
 
-    def _proposed(self, which: NDArray[np.bool_]) -> list[Point]:
+    def _proposed(self, which: Positions) -> list[Point]:
         found = self._proposals[which]
         kinds = (self.job.classes[number] for number in found.classes.tolist())
         pairs = zip(found.xy.astype(float).round(_DIGITS).tolist(), kinds, strict=True)
         return [(x, y, kind) for (x, y), kind in pairs]
 
     def _proposed_in(self, window: Window) -> list[Point]:
-        return self._proposed(self._square_of == self._number(window))
+        return self._proposed(self._in_square[window])
 
     def _ground_in(self, window: Window) -> str:
         if window not in self._grounds:
@@ -220,8 +242,10 @@ class Editor:
             points=tuple(self._proposed_in(window)),
         )
 
-    def _touched(self) -> list[Square]:
-        return [self._up_to_date(square) for square in self.job.clicks.squares(self.item)]
+    def _touched(self, view: Window | None = None) -> list[Square]:
+        near = (view or self.extent).grown(1)
+        squares = self.job.clicks.squares(self.item)
+        return [self._up_to_date(it) for it in squares if not it.window.intersection(near).is_empty]
 
     def _up_to_date(self, square: Square) -> Square:
         """A new count may give an image ground that nobody has looked at, as from a lost photo."""
@@ -249,7 +273,7 @@ class Editor:
         return _kept(square.points, ~shapely.contains_xy(seen - ground, *_xy(square.points).T))
 
     def _marks_of(self, square: Square) -> NDArray[np.float32]:
-        is_here = self._square_of == self._number(square.window)
+        is_here = self._in_square[square.window]
         is_doubtful = self.job.are_doubtful(self._proposals.scores[is_here]).tolist()
         proposed = dict(zip(self._proposed(is_here), is_doubtful, strict=True))
         own = self._on_ground(square)

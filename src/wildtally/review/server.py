@@ -42,6 +42,7 @@ def serve(job: Job, *, browser: bool = True, port: int | None = None) -> None:
         listener = held.enter_context(_listening(port))
         app, secret = _application(), secrets.token_urlsafe()
         app.state.session, app.state.secret = held.enter_context(closing(Session(job))), secret
+        app.state.session.warm_up()
         link = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={secret}"
         note(f"Every click is saved at once. Ctrl-C stops the page. Open {link}")
         if browser:

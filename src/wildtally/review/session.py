@@ -6,9 +6,10 @@ It knows nothing of the browser. The page sends it actions, and draws what it gi
 import secrets
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,10 @@ class Session:
             if item:
                 self._pyramids.move_to_end(name)
             return self._pyramids.get(name)
+
+    def warm_up(self) -> None:
+        """Read what the first tab will need, while the browser starts."""
+        self._hooks.submit(lambda: Tab(self).start())
 
     def status(self) -> Status:
         status = self.job.status()
@@ -129,6 +134,7 @@ class Tab:
         self.view: View | None = None
         self.target: Window | None = None
         """Where the view should go next."""
+        self._ranked: Sequence[Window] = ()
 
     @property
     def items(self) -> Sequence[Item]:
@@ -146,6 +152,7 @@ class Tab:
 
     def open(self, item: Item | None) -> None:
         self.item, self.editor, self.problem, self.view, self.target = item, None, "", None, None
+        self._ranked = ()
         if item is None:
             return
         try:
@@ -244,20 +251,15 @@ class Tab:
         with its number of points in the last place, and the cells' side comes with them.
         """
         assert self.editor
-        marks = self.editor.marks(window)
-        if len(marks) <= MOST_MARKS:
-            return marks, 0
-        marks, side = marks[marks[:, 3] < Origin.ELSEWHERE], _DENSITY_CELL_PX / scale
-        cols, rows = (marks[:, :2] / np.float32(side)).astype(np.int32).T
-        left, top = cols.min(initial=2**30), rows.min(initial=2**30)
-        across = cols.max(initial=left) - left + 1
-        cells = (rows - top) * across + cols - left
-        counts = np.bincount(cells)
-        kinds = np.zeros(len(counts), np.float32)
-        kinds[cells] = marks[:, 2]
-        held = np.flatnonzero(counts)
-        corners = np.column_stack([held % across + left, held // across + top]) * side
-        return np.column_stack([corners, kinds[held], counts[held]]).astype(np.float32), side
+        parts, few = self.editor.marks(window), list[NDArray[np.float32]]()
+        for part in parts:
+            few.append(part)
+            if sum(map(len, few)) > MOST_MARKS:
+                side = _DENSITY_CELL_PX / scale
+                return _density(
+                    chain(few, parts), window.intersection(self.editor.extent), side
+                ), side
+        return np.concatenate(few), 0
 
     def _nearest(self, x: float, y: float, reach_px: float) -> list[Point]:
         return [point] if self.editor and (point := self.editor.nearest(x, y, reach_px)) else []
@@ -278,9 +280,11 @@ class Tab:
 
     def _next_square(self) -> Window | None:
         assert self.editor
-        verdicts, squares = self.editor.verdicts(), self.editor.squares
-        left = [square for square in squares if verdicts.get(square, "open") == "open"]
-        return self.job.rank_squares(self.editor.item, left, self.order)[0] if left else None
+        verdicts = self.editor.verdicts()
+        self._ranked = self._ranked or self.job.rank_squares(
+            self.editor.item, self.editor.squares, self.order
+        )
+        return next((it for it in self._ranked if verdicts.get(it, "open") == "open"), None)
 
     def _record(self, changes: list[Change]) -> None:
         assert self.editor
@@ -306,3 +310,21 @@ class Tab:
         is_in_view = self.view and not square.intersection(self.view.window).is_empty
         if len(self.editor.squares) > 1 and not is_in_view:
             self.target = square
+
+
+def _density(
+    parts: Iterable[NDArray[np.float32]], window: Window, side: float
+) -> NDArray[np.float32]:
+    """The cells lie at multiples of their side, so that they stay in place as the view pans."""
+    first = np.array([window.col, window.row]) // side
+    shape = (np.array([window.right, window.bottom]) // side - first + 1).astype(int)
+    counts, kinds = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    for marks in parts:
+        cells = (np.floor(marks[:, :2] / side) - first).astype(int)
+        is_shown = (marks[:, 3] < Origin.ELSEWHERE) & ((cells >= 0) & (cells < shape)).all(axis=1)
+        at = np.ravel_multi_index(tuple(cells[is_shown].T), tuple(shape))
+        np.add.at(counts.ravel(), at, np.int32(1))
+        kinds.ravel()[at] = marks[is_shown, 2]
+    held = counts > 0
+    corners = (np.argwhere(held) + first) * side
+    return np.column_stack([corners, kinds[held], counts[held]]).astype(np.float32)

@@ -22,7 +22,7 @@ from wildtally.storage.digests import digest_of
 TILE_PX = 512
 # A tile up to this much coarser than the file is read from it, and others from an overview.
 _MOST_SHRUNK = 4
-_OVERVIEW_PX = 20_000_000
+_OVERVIEW, _OVERVIEW_PX = "overview.rgb", 20_000_000
 _SAMPLES_ACROSS, _SAMPLE_PX = 4, 128
 _UNREAD_GREY = 48
 _QUALITY = 93
@@ -166,12 +166,13 @@ class Pyramid:
                     piece, (part.width, part.height), factor
                 )
                 self.share_read = done / len(pieces)
-            np.save(folder / "overview.npy", overview)
+            overview.tofile(folder / _OVERVIEW)
 
         try:
             source = Item(self._item.files, "").key, self._item.files.pan, self.facts.bands
-            folder = cached("overviews", digest_of(source, factor), make)
-            overview[:] = np.load(folder / "overview.npy", mmap_mode="r")
+            folder = cached("overviews", digest_of(source, overview.shape), make)
+            with (folder / _OVERVIEW).open("rb") as file:
+                file.readinto(overview.data)
         except Exception as error:  # Whoever next asks for a coarse tile is told.
             self._reading.set_exception(error)
         self.share_read = 1.0
