@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from wildtally.kubeflow.schedules import schedule as schedule
     from wildtally.kubeflow.schedules import unschedule as unschedule
     from wildtally.kubeflow.sync import sync as sync
+    from wildtally.labelling.label import label as label
     from wildtally.onboarding.demo import demo as demo
     from wildtally.onboarding.init import init as init
     from wildtally.review.folders import open_review as open_review
@@ -52,6 +53,7 @@ _MODULES = {
     "demo": "onboarding.demo",
     "export": "counting.export",
     "init": "onboarding.init",
+    "label": "labelling.label",
     "list_models": "tracking.registry",
     "list_schedules": "kubeflow.schedules",
     "load_model": "counting.model",

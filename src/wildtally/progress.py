@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -28,6 +29,7 @@ class Event:
 
 _listeners: list[Callable[[Event], None]] = []
 _subjects: list[str] = []
+_diversion: ContextVar[Callable[[Event], None] | None] = ContextVar("diversion", default=None)
 
 
 @contextmanager
@@ -37,6 +39,16 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def diverted(listener: Callable[[Event], None]) -> Iterator[None]:
+    """This thread's events go to `listener` alone: for work in the background."""
+    token = _diversion.set(listener)
+    try:
+        yield
+    finally:
+        _diversion.reset(token)
 
 
 @contextmanager
@@ -50,6 +62,9 @@ def concerning(subject: str) -> Iterator[None]:
 
 
 def emit(event: Event) -> None:
+    if diversion := _diversion.get():
+        diversion(event)
+        return
     if _subjects and event.kind != "run":
         event = replace(event, text=": ".join([*_subjects, event.text]))
     if not _listeners and event.kind in ("step", "note", "error"):

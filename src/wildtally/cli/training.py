@@ -1,4 +1,4 @@
-"""From a study to a model: demo, validate, train, crossval and refine."""
+"""From a study to a model: demo, label, validate, train, crossval and refine."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,10 @@ from wildtally.cli.options import (
     Gpus,
     Image,
     Namespace,
+    NoBrowser,
+    Observer,
     Overrides,
+    PagePort,
     Results,
     StudyFile,
     TokenFile,
@@ -50,6 +53,23 @@ def demo(
             )
         say(f"Study to copy from: {result['study']}")
     return say("", "Open the runs and models in MLflow with: wildtally ui")
+
+
+@app.command()
+def label(
+    study: StudyFile,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="NAME", help="A kind of animal. Give it once for each."),
+    ] = None,
+    observer: Observer = None,
+    port: PagePort = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Label a study's images in the browser, helped by a quick model."""
+    wildtally.label(
+        study, classes=classes or (), observer=observer, port=port, browser=not no_browser
+    )
 
 
 @app.command()

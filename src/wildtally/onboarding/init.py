@@ -200,7 +200,10 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> StudyDra
         study |= {"labels": short if len(short) > 1 else short[0], "match_radius": labels.radius}
         assumed.append("Positions are wanted. For counts alone, set `task: regression`.")
     elif not images.rows["count"].any():
-        assumed.append(f"There are no labels yet: fill in the `count` column of {table.name}.")
+        assumed.append(
+            f"There are no labels yet. Mark the animals with `wildtally label {path.name}`, which "
+            f"then completes this study, or fill in the `count` column of {table.name}."
+        )
     if len(images.rows) > 1 and not images.rows["group"].any():
         assumed.append(
             "The images are independent. If some overlap or are cut from one photo, give them "

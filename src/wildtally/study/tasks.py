@@ -26,7 +26,10 @@ class TaskRules:
     ) -> None:
         """Raise ValueError if a study's settings do not suit the task."""
         if self.finds_points and not has_point_labels:
-            raise ValueError(f"{self.name} needs `labels` and a `match_radius`, such as '20 px'")
+            raise ValueError(
+                f"{self.name} needs `labels` and a `match_radius`, such as '20 px'. With no labels "
+                "yet, run `wildtally label`"
+            )
         if splits_blocks and not self.finds_points:
             raise ValueError("`split.blocks` is for detection: a count belongs to a whole image")
         for key, value, choices in [
