@@ -44,6 +44,7 @@ class StudyDraft(TypedDict):
     study: str
     task: str
     images: int
+    has_labels: bool
     assumed: list[str]
     passed_over: list[PassedOver]
 

@@ -41,7 +41,9 @@ def test_a_table_of_counts_gives_regression_under_its_own_names(photos, prefix):
 
 
 def test_photos_alone_give_a_table_to_fill_in(photos):
-    assert any("fill in the `count`" in line for line in init(photos)["assumed"])
+    draft = init(photos)
+    assert not draft["has_labels"]
+    assert any("fill in the `count`" in line for line in draft["assumed"])
     header, *rows = (photos / "images.csv").read_text().splitlines()
     assert (header, len(rows)) == ("image,site,group,count", 6)
     with pytest.raises(WildtallyError, match="exists already"):

@@ -26,10 +26,11 @@ def init(
     draft = wildtally.init(folder, out=out)
     if as_json:
         return say_json(draft)
+    kind, step = (f"a {draft['task']}", "validate") if draft["has_labels"] else ("a", "label")
     return say(
-        f"Drafted a {draft['task']} study of {draft['images']:,} images. It assumes:",
+        f"Drafted {kind} study of {draft['images']:,} images. It assumes:",
         *(f"- {line}" for line in draft["assumed"]),
-        f"Check these, then run: wildtally validate {shlex.quote(draft['study'])}",
+        f"Check these, then run: wildtally {step} {shlex.quote(draft['study'])}",
     )
 
 

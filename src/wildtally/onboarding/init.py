@@ -214,6 +214,7 @@ def init(folder: str | AnyPath, *, out: str | AnyPath | None = None) -> StudyDra
         "study": str(path),
         "task": study["task"],
         "images": len(images.rows),
+        "has_labels": bool(labels.entries or images.rows["count"].any()),
         "assumed": assumed,
         "passed_over": inventory.passed_over,
     }
