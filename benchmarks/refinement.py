@@ -11,6 +11,7 @@ import argparse
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from wildtally.recounts import selection
 from wildtally.recounts.selection import Drawing, Pool
 from wildtally.study.loading import load_study
 from wildtally.tasks.registry import task_for
+from wildtally.training.parents import for_refinement, starting_from
 from wildtally.training.train import train_bundle
 
 CLEAN_IMAGES, CLEAN_MOST_SEALS, VAL_IMAGES = 200, 10, 100
@@ -41,8 +43,11 @@ def corrupt(images, rng):
 
 def train(study, start=None):
     pool = Pool.read(study)
-    data, ledger = split_dataset(pool.dataset, Ledger())
-    bundle = train_bundle(data, on_epoch=lambda _: None, start=start)
+    dataset = pool.dataset
+    if start:
+        dataset = starting_from(replace(dataset, study=for_refinement(study)), start)
+    data, ledger = split_dataset(dataset, Ledger())
+    bundle = train_bundle(data, on_epoch=lambda _: None)
     outcomes = task_for(data).outcomes(bundle, data.samples("test"))
     error = outcomes["predicted"] - outcomes["truth"]
     figures = {

@@ -8,12 +8,11 @@ def fit(
     run_id: str,
     data: dsl.Input[dsl.Dataset],
     model: dsl.Output[dsl.Model],
-    start_uri: str = "",
     gpus: int = 0,
 ) -> None:
-    """Train a model, or fine-tune the one at `start_uri`, and keep its best validation epoch."""
+    """Train a model, or fine-tune the data's parent, and keep its best validation epoch."""
     from pathlib import Path
 
     from wildtally.steps.train import train
 
-    train(run_id, Path(data.path), Path(model.path), start_uri, gpus=gpus)
+    train(run_id, Path(data.path), Path(model.path), gpus=gpus)

@@ -11,6 +11,7 @@ def validate(
     pipeline: str,
     dataset: dsl.Output[dsl.Dataset],
     mlflow: dsl.Output[dsl.Markdown],
+    from_champion: bool = False,
 ) -> str:
     """Open the MLflow run, whose id is returned, and check the images and labels."""
     from pathlib import Path
@@ -18,5 +19,6 @@ def validate(
     from wildtally.steps.lifecycle import link_to_run
     from wildtally.steps.validate import validate
 
-    run_id = validate(study_uri, overrides, output_uri, pipeline, Path(dataset.path))
+    given = study_uri, overrides, output_uri, pipeline
+    run_id = validate(*given, Path(dataset.path), from_champion=from_champion)
     return link_to_run(run_id, Path(mlflow.path))

@@ -43,10 +43,10 @@ def refine(
     study = {"study_uri": study_uri, "overrides": overrides, "output_uri": output_uri}
     start_uri = placed(recount(**study, partial=partial)).output
     with dsl.If(start_uri != WAIT, name="recounts-are-in"):
-        checked = placed(validate(**study, pipeline="refine"))
+        checked = placed(validate(**study, pipeline="refine", from_champion=True))
         run_id = checked.outputs["Output"]
         data = placed(split(run_id=run_id, dataset=checked.outputs["dataset"])).output
-        model = placed.fit(run_id=run_id, data=data, start_uri=start_uri).output
+        model = placed.fit(run_id=run_id, data=data).output
         trained = {"run_id": run_id, "data": data, "model": model}
         judged = placed(evaluate(**trained, output_uri=output_uri))
         compared = placed(compare(**trained, start_uri=start_uri, assessment=judged.output))

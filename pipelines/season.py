@@ -101,7 +101,7 @@ def retrain(
     study = {"study_uri": study_uri, "overrides": overrides}
     folder = placed(find_labels(run_id=run_id, output_uri=output_uri, **study)).output
     with dsl.If(folder != "", "new-labels"):
-        train(output_uri=folder, **study, **vars(placed))
+        train(output_uri=folder, from_champion=True, **study, **vars(placed))
 
 
 @dsl.pipeline(name="retrain-then-count")

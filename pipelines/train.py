@@ -15,6 +15,7 @@ def train(
     study_uri: str,
     overrides: str = "",
     output_uri: str = "",
+    from_champion: bool = False,
     gpus: int = 0,
     image: str = IMAGE,
     secret: str = SECRET,
@@ -28,6 +29,7 @@ def train(
         study_uri: The study file, such as s3://surveys/seals/study.yaml.
         overrides: Settings to change, such as "training.epochs=3 seed=1".
         output_uri: An s3:// folder for the results. Blank is one under runs/ in the store.
+        from_champion: Fine-tune the study's champion, if it has one that suits.
         gpus: For each task or node that trains.
         image: The container image of every task.
         secret: The Secret with the credentials for MLflow, S3 and the search's database.
@@ -36,9 +38,8 @@ def train(
         cpus: The most that a task or node uses, as a whole number.
     """
     placed = Placement(gpus, image, secret, tolerations, node_selector, cpus)
-    checked = placed(
-        validate(study_uri=study_uri, overrides=overrides, output_uri=output_uri, pipeline="train")
-    )
+    study = {"study_uri": study_uri, "overrides": overrides, "output_uri": output_uri}
+    checked = placed(validate(**study, pipeline="train", from_champion=from_champion))
     run_id = checked.outputs["Output"]
     data = placed(split(run_id=run_id, dataset=checked.outputs["dataset"])).output
     data = searched(placed, run_id=run_id, data=data)

@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 from imagery import PHOTO_SIZE, write_photos, write_scene
 
+from wildtally.datasets.provenance import Provenance
 from wildtally.imagery.image import ImageFiles, Scaling
 from wildtally.inference.counter import Target
 from wildtally.inference.quantise import write_int8_graph
@@ -25,7 +26,6 @@ from wildtally.models.bundle import (
     RegressionCard,
 )
 from wildtally.models.export import NETWORKS, save_network
-from wildtally.models.provenance import Provenance
 from wildtally.tracking.registration import register
 from wildtally.tracking.registry import promote
 from wildtally.tracking.runs import Run

@@ -106,6 +106,12 @@ class PipelineResult(ClusterRun, total=False):
     report: str
 
 
+class ParentRecord(TypedDict):
+    uri: str
+    digest: str
+    unchanged: bool
+
+
 class TrainResult(PipelineResult, total=False):
     model_uri: str
     promoted: bool
@@ -121,6 +127,7 @@ class TrainResult(PipelineResult, total=False):
     threshold: float
     by_ground_truth: dict[str, ScoresWithIntervals]
     human_range: dict[str, HumanRange]
+    parent: ParentRecord
     search: dict[str, Any]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from wildtally.models.provenance import conceal
+from wildtally.datasets.provenance import conceal
 from wildtally.tasks.registry import task_for
 from wildtally.training.train import read_history, train_bundle
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from wildtally import list_models, promote, rollback
-from wildtally.models.provenance import Provenance
+from wildtally.datasets.provenance import Provenance
 from wildtally.tracking import gate
 from wildtally.tracking.gate import pass_gate
 from wildtally.tracking.runs import Run

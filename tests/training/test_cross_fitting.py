@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.datasets.folds import FOLDS, plan_folds
+from wildtally.datasets.splits import Ledger
 from wildtally.models.bundle import Bundle
 from wildtally.progress import listening
 from wildtally.tasks import held_out
@@ -17,6 +18,7 @@ from wildtally.tasks.detection.task import Detection
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.regression.task import Regression, count_factor
 from wildtally.training import folds as fold_fits
+from wildtally.training.parents import can_be_judged, starting_from
 from wildtally.training.train import read_history, train_bundle
 
 POINTS = ["task=detection", "labels=points.csv", "match_radius=5 px", "training.crop_px=64"]
@@ -54,7 +56,7 @@ def test_each_fair_group_is_held_out_once_and_no_test_sample_is_in_any_fold(seal
     table = seals.table.assign(count=column(st.integers(0, 3)))
     table["group"] = table["split"] + pd.Series(column(st.integers(0, 9))).astype(str)
     table["hard"] = table["group"] == "train0"
-    if not (folds := plan_folds(replace(seals, table=table), seen={"val0"})):
+    if not (folds := plan_folds(replace(seals, table=table.assign(seen=table["group"] == "val0")))):
         return
     pool = table[table["split"] != "test"]
     assert sorted(group for fold in folds.held_out for group in fold) == sorted(
@@ -108,9 +110,7 @@ def test_the_model_learns_from_all_and_is_judged_by_its_folds(tiny_data, briefly
     assert held_out.fair_to(task, bundle, [relabelled], [data.dataset.digest]) == []
 
 
-def test_a_rerun_keeps_finished_fits_and_a_fine_tuning_that_nothing_could_judge_starts_anew(
-    seals, briefly
-):
+def test_a_rerun_keeps_finished_fits(seals, briefly):
     data, said = few(seals), []
 
     def stop_in_the_last_fold(event):
@@ -122,7 +122,8 @@ def test_a_rerun_keeps_finished_fits_and_a_fine_tuning_that_nothing_could_judge_
     with listening(lambda event: said.append(event.text)):
         bundle = train_bundle(data, on_epoch=lambda _: None)
     assert not [text for text in said if "Epoch" in text]
-    assert train_bundle(data, on_epoch=lambda _: None, start=bundle).folder == bundle.folder
+    tuning = starting_from(data.dataset, bundle)
+    assert not can_be_judged(tuning, Ledger())
 
 
 def test_folds_fitted_side_by_side_are_the_same(seals, briefly, monkeypatch, tmp_path):

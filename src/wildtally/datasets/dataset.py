@@ -1,9 +1,10 @@
 """A study's checked images and labels, and their division into samples of each split."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from shutil import copytree
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import shapely
 
 from wildtally.datasets.ground_truth import known
+from wildtally.datasets.provenance import Parent
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles, Scales, pixel_sides_m
 from wildtally.storage.digests import digest_of
@@ -22,6 +24,7 @@ SINGLE_CLASS = ("object",)
 # A column of the images, only where labels give splits: as JSON, pairs of an area and its split.
 CROPS = "crops"
 _TABLES = ("images", "clicks", "truth")
+_PARENT, _PARENT_FACTS = "parent", "parent.json"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Dataset:
     bands: tuple[str, ...]
     classes: tuple[str, ...]
     warnings: tuple[str, ...]
+    parent: Parent | None = None
+    """It is saved with the data, so that every step of a run starts from the same files."""
 
     @cached_property
     def digest(self) -> str:
@@ -56,6 +61,9 @@ class Dataset:
         write_json(folder / DESCRIPTION, {"study": self.study.model_dump(mode="json"), **facts})
         for name in _TABLES:
             getattr(self, name).to_parquet(folder / f"{name}.parquet")
+        if self.parent:
+            copytree(self.parent.folder, folder / _PARENT, dirs_exist_ok=True)
+            write_json(folder / _PARENT_FACTS, asdict(self.parent) | {"folder": _PARENT})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -63,6 +71,8 @@ class Dataset:
         study = Study.model_validate(stored.pop("study"))
         fields: dict[str, Any] = {name: tuple(values) for name, values in stored.items()}
         fields |= {name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES}
+        if (facts := folder / _PARENT_FACTS).exists():
+            fields["parent"] = Parent(**read_json(facts) | {"folder": folder / _PARENT})
         return cls(study=study, **fields)
 
 
@@ -140,6 +150,11 @@ class SplitData:
     def digest(self) -> str:
         columns = ["key", "picture", "area", "group", "split"]
         return digest_of(self.dataset.digest, frame_digest(self.table[columns]))
+
+    @property
+    def seen_by_parent(self) -> set[str]:
+        """The groups that the parent has learnt from. They are all for training."""
+        return set(self.table["group"][self.table["seen"]]) if "seen" in self.table else set()
 
     def samples(self, split: str) -> list[Sample]:
         return [

@@ -40,22 +40,22 @@ class Folds:
         return replace(self.data, table=table.assign(split=splits))
 
 
-def is_scarce(data: SplitData, *, seen: Collection[str] = ()) -> bool:
-    """Whether too little validation data lies outside the `seen` groups to choose a threshold."""
-    counts = [sample.count for sample in data.samples("val") if sample.group not in seen]
+def is_scarce(data: SplitData) -> bool:
+    """Whether there is too little validation data to choose a threshold."""
+    counts = [sample.count for sample in data.samples("val")]
     return bool(sum(counts) < _FEWEST_ANIMALS or np.count_nonzero(counts) < _FEWEST_OCCUPIED)
 
 
-def plan_folds(data: SplitData, *, seen: Collection[str] = ()) -> Folds | None:
-    """None if the model is to be trained once. `seen` are groups that a parent model learnt from.
+def plan_folds(data: SplitData) -> Folds | None:
+    """None if the model is to be trained once. No fold holds out what a parent has learnt.
 
     A study that states its epochs, as the papers' recipes and quick trials do, gets just those.
     """
     study, table = data.dataset.study, data.table[data.table["split"] != "test"]
-    if study.training.epochs or not is_scarce(data, seen=seen):
+    if study.training.epochs or not is_scarce(data):
         return None
     # Images that were picked for a model's errors are no fair sample to judge any model on.
-    unfair = {*seen, *table["group"][table["hard"]]}
+    unfair = {*data.seen_by_parent, *table["group"][table["hard"]]}
     animals = table[~table["group"].isin(unfair)].groupby("group")["count"].sum()
     if (animals > 0).sum() < FOLDS:
         return None

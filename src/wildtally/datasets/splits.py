@@ -270,7 +270,8 @@ def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]
 
     has_hard = samples["hard"].groupby(samples["group"]).transform("any")
     samples["split"] = samples["split"].mask(has_hard & (samples["split"] == ""), "train")
-    samples["split"] = draw_splits(samples, study.split, seed=study.seed, held_out=held_out)
+    samples = _with_seen(dataset, samples)
+    samples["split"] = _draw_from_unseen(dataset, samples, held_out)
     if has_stretches:  # Named as every later run will name them.
         samples["group"] = in_stretches(listed, is_open & is_drawn, samples["split"])["linked"]
     ledger = earlier.extended(samples, block_size)
@@ -283,7 +284,6 @@ def split_dataset(dataset: Dataset, earlier: Ledger) -> tuple[SplitData, Ledger]
 
 def hold_out_site(dataset: Dataset, site: str) -> SplitData:
     """All of one site for test, and the other sites drawn into training and validation."""
-    study = dataset.study
     if not (dataset.images["site"] == site).any():
         raise WildtallyError(f"no labelled image is of the site {site!r}")
     images, block_size = in_crops(dataset).assign(split=""), _block_size(dataset)
@@ -292,8 +292,57 @@ def hold_out_site(dataset: Dataset, site: str) -> SplitData:
     samples["fixed"] = there = samples["site"] == site
     samples["split"] = there.map({True: "test", False: ""})
     samples = samples[there | ~samples["group"].isin(samples["group"][there])]
-    samples["split"] = draw_splits(samples, study.split, seed=study.seed, held_out=["val"])
+    samples = _with_seen(dataset, samples)
+    if samples["seen"][there].all():
+        raise NothingUnseenError(f"`model.start_from` has learnt from all of the site {site!r}")
+    samples["split"] = _draw_from_unseen(dataset, samples, ["val"])
     return SplitData(dataset, _finish(dataset, samples))
+
+
+class NothingUnseenError(WildtallyError):
+    """The parent has learnt from so much of the data that no model could be judged."""
+
+
+def _with_seen(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
+    """Add `seen`: whether the parent has learnt from any of the sample's group."""
+    if not dataset.parent:
+        return samples.assign(seen=False)
+    every = SplitData(dataset, samples.assign(split="", weight=1.0)).samples("")
+    return samples.assign(seen=samples["group"].isin(dataset.parent.groups_seen(every)))
+
+
+def _draw_from_unseen(
+    dataset: Dataset, samples: pd.DataFrame, held_out: Collection[str]
+) -> pd.Series:
+    """The shares are of what the parent has not seen, or its data would crowd the new out of
+    training."""
+    study, rest = dataset.study, samples[~samples["seen"] | (samples["split"] != "")]
+    if rest.empty:
+        return samples["split"].replace("", "train")
+    drawn = draw_splits(rest, study.split, seed=study.seed, held_out=held_out)
+    return drawn.reindex(samples.index, fill_value="train")
+
+
+def _judged_on_unseen(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
+    """For this run only: of what the parent has learnt, validation trains and test is left out."""
+    seen, splits = samples["seen"], samples["split"]
+    lost = {split: int((seen & (splits == split)).sum()) for split in ("val", "test")}
+    splits = splits.mask(seen & (splits == "val"), "train")
+    free = ~seen & (splits == "train") & ~samples["group"].isin(samples["group"][samples["hard"]])
+    if free.any() and not (splits == "val").any():
+        splits[free] = _draw_from_unseen(dataset, samples[free].assign(split=""), ["val"])
+    if missing := [name for name in lost if not (~seen & (splits == name)).any()]:
+        raise NothingUnseenError(
+            f"nothing is left for {' and '.join(missing)}, since `model.start_from` has learnt "
+            f"from {seen.sum():,} of the {len(seen):,} samples. Label images of other ground, or "
+            "train without it"
+        )
+    if any(lost.values()):
+        note(
+            f"The parent model has learnt from {lost['val']:,} validation samples, which are "
+            f"trained on, and from {lost['test']:,} test samples, which are left out"
+        )
+    return samples.assign(split=splits)[~seen | (splits == "train")]
 
 
 def _what_to_draw(given: pd.Series, remembered: pd.Series) -> tuple[pd.Series, list[str]]:
@@ -373,6 +422,8 @@ def _without_shared_ground(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFr
 
 
 def _finish(dataset: Dataset, samples: pd.DataFrame) -> pd.DataFrame:
+    if samples["seen"].any():
+        samples = _judged_on_unseen(dataset, samples)
     if "cell" in samples:
         is_block = samples["crop"] == ""
         areas = samples["area"].mask(is_block, part_blocks(samples[is_block]))

@@ -16,6 +16,7 @@ from wildtally.imagery.files import with_companions
 from wildtally.labels.points import with_images_named
 from wildtally.labels.readers import companions
 from wildtally.labels.sources import label_files, read_sources, without_dot_masks
+from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.storage.copies import Copies, copy_of_text
 from wildtally.storage.paths import AnyPath, S3Path, in_s3
@@ -61,9 +62,24 @@ def upload_data(study: Study, written: Mapping[str, Any], store: S3Path) -> dict
         "labels": [one.model_dump(mode="json", exclude_defaults=True) for one in sources],
         "refinement": {**(written.get("refinement") or {}), "folder": _recounts(study, store)},
     }
+    if parent := _local_parent(study):
+        settings["model"] = {**written["model"], "start_from": _upload_model(Path(parent), store)}
     if local or is_local(study.images):
         settings |= {"images": str(copy_of_text(store, "images.csv", _text(table))), "columns": {}}
     return settings
+
+
+def _local_parent(study: Study) -> str:
+    """A registered name is left for the cluster's own MLflow."""
+    reference = study.model.start_from or ""
+    return reference if Path(reference).is_absolute() else ""
+
+
+def _upload_model(folder: Path, store: S3Path) -> str:
+    Bundle.load(folder)
+    copies = Copies(store, [sorted(file for file in folder.iterdir() if file.is_file())])
+    copies.send("the model to start from")
+    return str(copies.roots[0] / folder)
 
 
 def _with_sidecars(file: Path) -> list[Path]:
@@ -154,7 +170,7 @@ class Packed:
         _refuse_what_changes(pipeline, study, scheduled=scheduled)
         if isinstance(source, S3Path) and _trains(pipeline, study):
             paths = [*_named_by(study.images, study), *(one.path for one in study.labels)]
-            if local := _first_local([*paths, study.refinement.folder or ""]):
+            if local := _first_local([*paths, study.refinement.folder or "", _local_parent(study)]):
                 raise WildtallyError(
                     f"{source} names {local}, which a cluster cannot see: put it on s3://, or "
                     "submit a study file from this disk, whose data are then uploaded"

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from wildtally.datasets.provenance import PROVENANCE, Provenance
 from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Scales, Scaling
 from wildtally.models.checksums import verified_digests, write_checksums
-from wildtally.models.provenance import Provenance
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import DIGEST_LENGTH, digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
@@ -233,7 +233,6 @@ CARD = "model.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "graph.onnx"
 INT8_GRAPH = "graph-int8.onnx"
-_PROVENANCE = "provenance.json"
 _CHECKED_SUFFIXES = (".json", ".onnx", ".safetensors")
 
 
@@ -259,14 +258,14 @@ class Bundle:
     def describe(self, provenance: Provenance) -> None:
         """Write the card and the provenance, and vouch for the files as they now are."""
         write_json(self.folder / CARD, self.card.model_dump(mode="json"))
-        write_json(self.folder / _PROVENANCE, provenance.model_dump())
+        write_json(self.folder / PROVENANCE, provenance.model_dump())
         # No count depends on the history, and a spreadsheet may have saved it anew.
         files = (file for file in self.folder.iterdir() if file.suffix in _CHECKED_SUFFIXES)
         write_checksums(self.folder, sorted(files))
         self._digests.clear()
 
     def provenance(self) -> Provenance:
-        return Provenance.read(self.folder / _PROVENANCE, cure="fetch the model again")
+        return Provenance.in_folder(self.folder)
 
     def digest(self) -> str:
         return self._digest_of(CARD, WEIGHTS)

@@ -59,6 +59,7 @@ def training_report(
     version: int,
     history: pd.DataFrame,
     error_name: str,
+    is_its_parent: bool = False,
 ) -> Report:
     study = data.dataset.study
     # Of equally good epochs, the last is the one that is kept.
@@ -72,6 +73,9 @@ def training_report(
         ),
         learning_curves(history, error_name=error_name, best_epoch=best_epoch),
     ]
+    if parent := study.model.start_from:
+        kept = ", which fine-tuning did not improve, so it is that model unchanged" * is_its_parent
+        training.insert(0, Text(text=f"It started from {parent}{kept}."))
     in_order = data.table.astype({"split": pd.CategoricalDtype(SPLITS)})
     unit = "Images" if data.table["image"].is_unique else "Blocks"
     splits = [

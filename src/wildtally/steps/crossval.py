@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from wildtally.datasets.dataset import Dataset
-from wildtally.datasets.splits import hold_out_site
+from wildtally.datasets.splits import NothingUnseenError, hold_out_site
 from wildtally.errors import WildtallyError
 from wildtally.progress import concerning, note
 from wildtally.reports.crossval import Fold, assess_folds
@@ -30,9 +30,20 @@ from wildtally.training.train import train_bundle
 
 def plan_folds(run_id: str, dataset: Path) -> list[int]:
     with step_of(run_id, "Plan the folds"):
-        folds = _folds(Dataset.load(dataset))
-        note(counted(len(folds), "fold"))
-    return list(range(len(folds)))
+        folds = _folds(checked := Dataset.load(dataset))
+        sites = {site for site in {fold.site for fold in folds} if _can_judge(checked, site)}
+        if not (indices := [index for index, fold in enumerate(folds) if fold.site in sites]):
+            raise WildtallyError("`model.start_from` leaves no site to judge on: go without it")
+        note(counted(len(indices), "fold"))
+    return indices
+
+
+def _can_judge(dataset: Dataset, site: str) -> bool:
+    try:
+        return not dataset.parent or bool(hold_out_site(dataset, site))
+    except NothingUnseenError as error:
+        note(f"There is no fold without {site}: {error}")
+        return False
 
 
 def fit_fold(run_id: str, dataset: Path, index: int, result: Path) -> None:

@@ -45,10 +45,18 @@ def gate(
             version=version,
             history=read_history(bundle),
             error_name=task.error_name,
+            is_its_parent=bundle.provenance().is_its_parent,
         )
         if folder := output_of(run, task.study.name, output_uri):
             copy_model(bundle, folder)
-        outcome = {"model_uri": uri, "promoted": verdict.promoted, "reason": verdict.reason}
+        outcome: dict[str, object] = {
+            "model_uri": uri,
+            "promoted": verdict.promoted,
+            "reason": verdict.reason,
+        }
+        if parent := task.data.dataset.parent:
+            unchanged = bundle.provenance().is_its_parent
+            outcome["parent"] = {"uri": parent.uri, "digest": parent.digest, "unchanged": unchanged}
         conclude(run, folder, report, {**outcome, **judged.metrics}, page)
     return for_kubeflow(judged.metrics["test"])
 

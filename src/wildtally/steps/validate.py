@@ -1,6 +1,7 @@
 """The first step: read the study, check the data, and open or reopen the MLflow run."""
 
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 
 from wildtally.datasets.validation import validate_study
@@ -18,6 +19,7 @@ from wildtally.steps.lifecycle import (
     step,
 )
 from wildtally.steps.outputs import outputs_of
+from wildtally.steps.parent import with_parent
 from wildtally.storage.digests import digest_of
 from wildtally.storage.ownership import require_replaceable
 from wildtally.storage.workspace import VALIDATION_REPORT
@@ -26,9 +28,17 @@ from wildtally.tracking.runs import resume_or_start
 from wildtally.versions import VERSIONS
 
 
-def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dataset: Path) -> str:
+def validate(
+    study_uri: str,
+    overrides: str,
+    output_uri: str,
+    pipeline: str,
+    dataset: Path,
+    *,
+    from_champion: bool = False,
+) -> str:
     """Returns the id of the run."""
-    with step("Validate"):
+    with step("Validate"), ExitStack() as stack:
         begin_pipeline()
         study = load_study(study_uri, shlex.split(overrides))
         folder = output_folder(pipeline, study.name, output_uri)
@@ -39,9 +49,15 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
             launching_pod(study.training.nodes)
         if study.search and pipeline == "train":
             require_shared_database()
-        settings, validation = study.model_dump(mode="json"), validate_study(study)
-        found = validation.dataset
-        identity = digest_of(pipeline, settings, found and found.digest, VERSIONS)
+        validation = validate_study(study)
+        if found := validation.dataset:
+            found = stack.enter_context(with_parent(found, pipeline, from_champion=from_champion))
+        settings, parent = (
+            (found.study if found else study).model_dump(mode="json"),
+            found and found.parent,
+        )
+        contents = [found and found.digest, parent and parent.digest]
+        identity = digest_of(pipeline, settings, contents, VERSIONS)
         with failing(resume_or_start(study.name, pipeline=pipeline, identity=identity)) as run:
             run.log_params(settings)
             with publishing(run, folder, VALIDATION_FILE) as draft:
@@ -55,5 +71,7 @@ def validate(study_uri: str, overrides: str, output_uri: str, pipeline: str, dat
             for warning in abridged(found.warnings, page):
                 note(warning)
             run.log_params({"data": {"digest": found.digest}})
+            if parent:
+                run.tag(parent=parent.uri, parent_digest=parent.digest)
             found.save(dataset)
     return run.id

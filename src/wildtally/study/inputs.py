@@ -1,6 +1,7 @@
 """Studies and tables that are given from Python. They become files, which pipelines can read."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from wildtally.errors import WildtallyError
 from wildtally.storage.digests import digest_of, file_digest
 from wildtally.storage.files import copy_file, write_text
 from wildtally.storage.listing import resolve
-from wildtally.storage.paths import AnyPath, S3Path, as_path
+from wildtally.storage.paths import AnyPath, S3Path, as_path, in_s3
 from wildtally.storage.workspace import workspace
 from wildtally.study.settings import Study
 
@@ -55,6 +56,19 @@ def as_file(table: Any, *, path_columns: Sequence[str] = ()) -> Iterator[AnyPath
         yield path
 
 
+def locate_model(reference: str | AnyPath, base: AnyPath) -> str:
+    """A model's folder as an absolute path, and a registered name or an MLflow URI as it is.
+
+    >>> [locate_model(it, Path("/study")) for it in ("run/model", "seals@champion", "models:/a/2")]
+    ['/study/run/model', 'seals@champion', 'models:/a/2']
+    """
+    text = str(reference)
+    if re.match(r"[a-z][\w+-]+:/", text) and not in_s3(text):
+        return text
+    is_folder = re.search(r"[/\\]", text) or (base / text / "model.json").is_file()
+    return resolve(text, base) if is_folder else text
+
+
 def _located(written: Mapping[str, Any]) -> dict[str, Any]:
     """With paths that start from the working directory, and with each DataFrame as a file."""
     located = dict(written)
@@ -71,6 +85,8 @@ def _located(written: Mapping[str, Any]) -> dict[str, Any]:
             else _source(entry)
             for entry in (labels if isinstance(labels, list | tuple) else [labels])
         ]
+    if isinstance(model := written.get("model"), Mapping) and model.get("start_from"):
+        located["model"] = {**model, "start_from": locate_model(model["start_from"], Path.cwd())}
     # Recounts outlive any change of settings, so they cannot lie beside this study's file.
     if isinstance(refinement := written.get("refinement") or {}, Mapping):
         folder = refinement.get("folder") or f"{written.get('name')}-recounts"

@@ -17,7 +17,7 @@ from wildtally.errors import WildtallyError
 from wildtally.storage.files import read_json, read_text
 from wildtally.storage.listing import resolve
 from wildtally.storage.paths import AnyPath
-from wildtally.study.inputs import StudyLike, study_file
+from wildtally.study.inputs import StudyLike, locate_model, study_file
 from wildtally.study.search import nested
 from wildtally.study.settings import LabelSource, Study
 from wildtally.study.tasks import TASK_RULES
@@ -81,7 +81,9 @@ def load_study(study: StudyLike, overrides: Sequence[str] = ()) -> Study:
         for source in built.labels
     )
     recounts = resolve(built.refinement.folder or f"{path.stem}-recounts", path.parent)
+    parent = built.model.start_from and locate_model(built.model.start_from, path.parent)
     located = {
+        "model": built.model.model_copy(update={"start_from": parent}),
         "images": resolve(built.images, path.parent),
         "labels": labels,
         "surveys": built.surveys and resolve(built.surveys, path.parent),

@@ -26,6 +26,7 @@ _MOST_CHOICES = 100
 # Any other setting would change what the trials are judged on, or where they run.
 _SEARCHABLE = ("model", "training")
 _HARDWARE = ("training.devices", "training.nodes")
+_PARENT, _INHERITED = "model.start_from", ("model.encoder", "model.network")
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -85,8 +86,10 @@ class Search(Settings):
     def check(self, study: BaseModel) -> None:
         """Refuse now whatever value a trial would refuse in an hour."""
         known = dict(_flattened(study.model_dump(include=set(_SEARCHABLE))))
-        names = [name for name in known if name not in _HARDWARE]
+        names = [name for name in known if name not in (*_HARDWARE, _PARENT)]
         for name, dimension in self.space.items():
+            if known[_PARENT] and name in _INHERITED and dimension != "fixed":
+                raise ValueError(f"`search.space` cannot vary `{name}`, which `{_PARENT}` sets")
             if name not in names:
                 ending = [whole for whole in names if whole.endswith(f".{name}")]
                 close = ending or difflib.get_close_matches(name, names, n=1, cutoff=0.7)

@@ -115,6 +115,9 @@ class Model(Settings):
     network: NetworkName
     encoder: str = Field(description="A timm name, such as resnet18.tv_in1k.")
     pretrained: bool = True
+    start_from: str | None = Field(
+        None, min_length=1, description="A model to fine-tune: its folder, or a registered name."
+    )
     input_size: tuple[Pixels, Pixels] | None = Field(
         None, description="Regression: the width and height that images are squeezed to."
     )
@@ -157,6 +160,9 @@ class Training(Settings):
     )
     nodes: int = Field(1, ge=1, le=256, description="More than one run as a Kubeflow TrainJob.")
     learning_rate: PositiveFloat | Literal["find"] = Field(description="The head's highest rate.")
+    fine_tuning_rate: PositiveFloat | None = Field(
+        None, description="In its place, for a model that starts from another."
+    )
     rate_spread: float = Field(1, ge=1, description="The head's rate over the first layers'.")
     optimizer: Literal["adamw", "muon"] = Field(
         "adamw", description="muon: Muon for 3×3 convolutions, and AdamW for the rest."

@@ -46,6 +46,10 @@ class Task(ABC):
         """
 
     @abstractmethod
+    def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:
+        """Whether a model of this task works near enough to the scale that `imagery` calls for."""
+
+    @abstractmethod
     def calibrate(self, bundle: Bundle) -> Card:
         """The card, with whatever is chosen on validation data once training is over."""
 

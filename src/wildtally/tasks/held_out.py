@@ -11,8 +11,8 @@ import pandas as pd
 
 from wildtally.datasets.dataset import Sample
 from wildtally.datasets.folds import Folds
+from wildtally.datasets.provenance import HeldOut
 from wildtally.models.bundle import Bundle
-from wildtally.models.provenance import HeldOut
 from wildtally.storage.digests import digest_of
 from wildtally.tasks.base import Task, outcome_table
 from wildtally.tasks.registry import task_for

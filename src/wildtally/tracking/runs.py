@@ -275,15 +275,17 @@ def gated(run: Run, data_digest: str) -> Verdict | None:
     return Verdict(said[-1]["promoted"] == "true", said[-1]["reason"]) if said else None
 
 
-def trained_data_digests(experiment: str) -> set[str]:
-    """Of the labelled data of each of a study's trainings. They are the keys to provenance."""
+def trained_data_digests(experiment: str | None = None) -> set[str]:
+    """Of the labelled data of each training, or of one study's. They are the keys to provenance."""
     with connect() as client:
-        if not (found := client.get_experiment_by_name(experiment)):
+        if experiment:
+            found = [client.get_experiment_by_name(experiment)]
+        else:
+            found = list(client.search_experiments(ViewType.ALL, 50_000))
+        if not (ids := [one.experiment_id for one in found if one]):
             return set()
         tag = f"{_TAG_PREFIX}trained_on"
-        runs = client.search_runs(
-            [found.experiment_id], f"tags.`{tag}` != ''", ViewType.ALL, 50_000
-        )
+        runs = client.search_runs(ids, f"tags.`{tag}` != ''", ViewType.ALL, 50_000)
     return {run.data.tags[tag] for run in runs}
 
 

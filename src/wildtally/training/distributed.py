@@ -36,7 +36,8 @@ class Job:
         """Whoever takes it trains this network from these weights in this way, on any `data`."""
         study = data.dataset.study
         model = study.model.model_copy(update=setup.card.model_settings() | {"pretrained": False})
-        dataset = replace(data.dataset, study=study.model_copy(update={"model": model}))
+        study = study.model_copy(update={"model": model})
+        dataset = replace(data.dataset, study=study, parent=None)
         with whole(self.folder / _DATA) as draft:
             replace(data, dataset=dataset).save(draft)
         write_text(self.folder / _CARD, setup.card.model_dump_json())

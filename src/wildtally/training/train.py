@@ -10,13 +10,12 @@ import pandas as pd
 
 from wildtally.datasets.dataset import Sample, SplitData
 from wildtally.datasets.folds import FOLDS, plan_folds
-from wildtally.errors import WildtallyError
-from wildtally.evaluation.gate import MIN_GROUPS
+from wildtally.datasets.footprints import choose_side_m, footprints_of
+from wildtally.datasets.provenance import Provenance
 from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.inference.radiometry import Vectors
-from wildtally.models.bundle import Bundle, Card
-from wildtally.models.provenance import Provenance
+from wildtally.models.bundle import Bundle
 from wildtally.progress import note, track
 from wildtally.storage.cache import kept
 from wildtally.storage.digests import digest_of
@@ -27,34 +26,8 @@ from wildtally.tasks.held_out import cross_fitted, keep_outcomes
 from wildtally.tasks.registry import task_for
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.nodes import Nodes
+from wildtally.training.parents import first_setup, keep_better_parent
 from wildtally.versions import DATA_VERSION, FIT_VERSION
-
-
-def for_fine_tuning(data: SplitData, card: Card) -> SplitData:
-    """The data, under a study that has the card's network and trains all of it at lower rates."""
-    study = data.dataset.study
-    for what, wanted, found in [
-        ("task", [study.task], [card.task]),
-        ("classes", data.dataset.classes, card.classes),
-    ]:
-        if wanted != found:
-            raise WildtallyError(
-                f"the study has the {what} {', '.join(wanted)} and the champion has "
-                f"{', '.join(found)}, so it cannot be fine-tuned: run `wildtally train`"
-            )
-    model = card.model_settings() | {"pretrained": False}
-    training = {
-        "frozen_epochs": 0,
-        "epochs": study.refinement.epochs or study.training.epochs,
-        "learning_rate": study.refinement.learning_rate,
-        "rate_spread": study.refinement.rate_spread,
-    }
-    changes = {
-        "model": study.model.model_copy(update=model),
-        "training": study.training.model_copy(update=training),
-    }
-    return replace(data, dataset=replace(data.dataset, study=study.model_copy(update=changes)))
-
 
 # Of each split: enough for a covariance and a tail, and less work than an epoch.
 _MOST_SAMPLES, _MOST_REGIONS = 800, 4000
@@ -92,22 +65,15 @@ def train_bundle(
     data: SplitData,
     *,
     on_epoch: Callable[[dict[str, float]], None],
-    start: Bundle | None = None,
     nodes: Nodes | None = None,
 ) -> Bundle:
-    """Train a new model, or fine-tune `start`. Without `nodes`, on this machine."""
-    if start and not _can_be_judged(data, start):
-        note(
-            "The champion has learnt from nearly all that could judge a fine-tuning: starting anew"
-        )
-        start = None
-    data = for_fine_tuning(data, start.card) if start else data
-    digest = fit_digest(data, start)
+    """Train a new model, or fine-tune the data's parent. Without `nodes`, on this machine."""
+    digest = fit_digest(data)
     trained = False
 
     def train(folder: Path) -> None:
         nonlocal trained
-        _train(data, start, folder, digest, on_epoch, checkpoint, nodes)
+        _train(data, folder, digest, on_epoch, checkpoint, nodes)
         trained = True
 
     with checkpoint_of(digest) as checkpoint:
@@ -119,9 +85,12 @@ def train_bundle(
     return bundle
 
 
-def fit_digest(data: SplitData, start: Bundle | None = None) -> str:
+def fit_digest(data: SplitData) -> str:
     settings = data.dataset.study.model_dump(mode="json", exclude=_NOT_SHAPING)
-    return digest_of(data.digest, settings, start and start.digest(), DATA_VERSION, FIT_VERSION)
+    # A parent is known by its contents, under whatever name it was given.
+    del settings["model"]["start_from"]
+    start = (parent := data.dataset.parent) and [parent.digest, sorted(data.seen_by_parent)]
+    return digest_of(data.digest, settings, start, DATA_VERSION, FIT_VERSION)
 
 
 def read_history(bundle: Bundle) -> pd.DataFrame:
@@ -130,29 +99,22 @@ def read_history(bundle: Bundle) -> pd.DataFrame:
 
 def _train(
     data: SplitData,
-    start: Bundle | None,
     folder: Path,
     digest: str,
     on_epoch: Callable[[dict[str, float]], None],
     checkpoint: AnyPath,
     nodes: Nodes | None,
 ) -> None:
-    import torch
-
-    from wildtally.models.export import load_network, save_network
+    from wildtally.models.export import save_network
     from wildtally.tasks.limits import measure_limits
     from wildtally.training.distributed import fit_on_devices
     from wildtally.training.folds import fitting_folds
 
-    task, seed = task_for(data), data.dataset.study.seed
-    folds = plan_folds(data, seen=_groups_seen_by(start, data))
+    task, folds = task_for(data), plan_folds(data)
     if folds:
         note(f"Validation data is scarce, so the model is cross-fitted in {FOLDS} folds")
     learning = folds.learning() if folds else data
-    torch.manual_seed(seed)
-    setup = task_for(learning).setup(start.card if start else None)
-    if start:
-        setup.network.load_state_dict(load_network(start).state_dict())
+    setup = first_setup(learning)
     beside = fitting_folds(folds, setup, digest=digest, nodes=nodes) if folds else nullcontext(list)
     with beside as fold_models:
         history = fit_on_devices(
@@ -169,31 +131,18 @@ def _train(
 
     draft = Bundle(folder, setup.card)
     calibrated = replace(draft, card=task.calibrate(draft))
+    learnt, parent = learning.samples("train"), data.dataset.parent
+    if unchanged := keep_better_parent(task, calibrated):
+        task, calibrated, learnt = task_for(task.data), unchanged, []
     provenance = Provenance.of(
-        learning.samples("train"),
+        learnt,
         fit_digest=digest,
         data_digest=data.dataset.digest,
-        earlier=start.provenance() if start else None,
+        earlier=Provenance.in_folder(parent.folder) if parent else None,
         held_out=keep_outcomes(task, calibrated) if folds else {},
-    )
+    ).model_copy(update={"parent": parent.digest if parent else "", "is_its_parent": not learnt})
+    if placed := [footprint for footprint in footprints_of(learnt) if footprint]:
+        provenance = provenance.on_ground(placed, choose_side_m(placed), data.dataset.digest)
     calibrated.describe(provenance)
     save_drift_profile(calibrated, data)
     replace(calibrated, card=measure_limits(task, calibrated)).describe(provenance)
-
-
-def _groups_seen_by(parent: Bundle | None, data: SplitData) -> set[str]:
-    if not parent:
-        return set()
-    samples = [*data.samples("train"), *data.samples("val")]
-    unseen = parent.provenance().unseen(samples, [data.dataset.digest])
-    return {sample.group for sample in samples} - {sample.group for sample in unseen}
-
-
-def _can_be_judged(data: SplitData, start: Bundle) -> bool:
-    """A cross-fitted model has learnt from the validation images, and so has its child."""
-    if not start.provenance().held_out:
-        return True
-    seen = _groups_seen_by(start, data)
-    folds = plan_folds(for_fine_tuning(data, start.card), seen=seen)
-    groups = folds.groups if folds else {sample.group for sample in data.samples("val")}
-    return len(groups - seen) >= MIN_GROUPS

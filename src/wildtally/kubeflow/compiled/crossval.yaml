@@ -158,6 +158,10 @@ components:
     executorLabel: exec-validate
     inputDefinitions:
       parameters:
+        from_champion:
+          defaultValue: false
+          isOptional: true
+          parameterType: BOOLEAN
         output_uri:
           parameterType: STRING
         overrides:
@@ -303,11 +307,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
           \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
-          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
-          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.lifecycle import link_to_run\n\
-          \    from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
-          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ dsl.Output[dsl.Markdown],\n    from_champion: bool = False,\n) -> str:\n\
+          \    \"\"\"Open the MLflow run, whose id is returned, and check the images\
+          \ and labels.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.lifecycle\
+          \ import link_to_run\n    from wildtally.steps.validate import validate\n\
+          \n    given = study_uri, overrides, output_uri, pipeline\n    run_id = validate(*given,\
+          \ Path(dataset.path), from_champion=from_champion)\n    return link_to_run(run_id,\
           \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:

@@ -160,8 +160,6 @@ components:
                 taskOutputParameter:
                   outputParameterKey: Output
                   producerTask: validate
-              start_uri:
-                componentInputParameter: pipelinechannel--recount-Output
           retryPolicy:
             backoffDuration: 0s
             backoffFactor: 2.0
@@ -349,6 +347,9 @@ components:
               cpu_limit:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              from_champion:
+                runtimeValue:
+                  constant: true
               output_uri:
                 componentInputParameter: pipelinechannel--output_uri
               overrides:
@@ -423,10 +424,6 @@ components:
           isOptional: true
           parameterType: NUMBER_INTEGER
         run_id:
-          parameterType: STRING
-        start_uri:
-          defaultValue: ''
-          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -566,6 +563,10 @@ components:
     executorLabel: exec-validate
     inputDefinitions:
       parameters:
+        from_champion:
+          defaultValue: false
+          isOptional: true
+          parameterType: BOOLEAN
         output_uri:
           parameterType: STRING
         overrides:
@@ -675,11 +676,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef fit(\n    run_id: str,\n    data: dsl.Input[dsl.Dataset],\n \
-          \   model: dsl.Output[dsl.Model],\n    start_uri: str = \"\",\n    gpus:\
-          \ int = 0,\n) -> None:\n    \"\"\"Train a model, or fine-tune the one at\
-          \ `start_uri`, and keep its best validation epoch.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.train import train\n\n    train(run_id,\
-          \ Path(data.path), Path(model.path), start_uri, gpus=gpus)\n\n"
+          \   model: dsl.Output[dsl.Model],\n    gpus: int = 0,\n) -> None:\n    \"\
+          \"\"Train a model, or fine-tune the data's parent, and keep its best validation\
+          \ epoch.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.train\
+          \ import train\n\n    train(run_id, Path(data.path), Path(model.path), gpus=gpus)\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -907,11 +908,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
           \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
-          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
-          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.lifecycle import link_to_run\n\
-          \    from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
-          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ dsl.Output[dsl.Markdown],\n    from_champion: bool = False,\n) -> str:\n\
+          \    \"\"\"Open the MLflow run, whose id is returned, and check the images\
+          \ and labels.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.lifecycle\
+          \ import link_to_run\n    from wildtally.steps.validate import validate\n\
+          \n    given = study_uri, overrides, output_uri, pipeline\n    run_id = validate(*given,\
+          \ Path(dataset.path), from_champion=from_champion)\n    return link_to_run(run_id,\
           \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:

@@ -48,6 +48,9 @@ components:
             parameters:
               cpus:
                 componentInputParameter: pipelinechannel--cpus
+              from_champion:
+                runtimeValue:
+                  constant: true
               gpus:
                 componentInputParameter: pipelinechannel--gpus
               image:
@@ -396,10 +399,6 @@ components:
           isOptional: true
           parameterType: NUMBER_INTEGER
         run_id:
-          parameterType: STRING
-        start_uri:
-          defaultValue: ''
-          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -894,6 +893,10 @@ components:
     executorLabel: exec-validate
     inputDefinitions:
       parameters:
+        from_champion:
+          defaultValue: false
+          isOptional: true
+          parameterType: BOOLEAN
         output_uri:
           parameterType: STRING
         overrides:
@@ -1256,6 +1259,8 @@ components:
               cpu_limit:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+              from_champion:
+                componentInputParameter: from_champion
               output_uri:
                 componentInputParameter: output_uri
               overrides:
@@ -1278,6 +1283,11 @@ components:
           description: The most that a task or node uses, as a whole number.
           isOptional: true
           parameterType: STRING
+        from_champion:
+          defaultValue: false
+          description: Fine-tune the study's champion, if it has one that suits.
+          isOptional: true
+          parameterType: BOOLEAN
         gpus:
           defaultValue: 0.0
           description: For each task or node that trains.
@@ -1498,11 +1508,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef fit(\n    run_id: str,\n    data: dsl.Input[dsl.Dataset],\n \
-          \   model: dsl.Output[dsl.Model],\n    start_uri: str = \"\",\n    gpus:\
-          \ int = 0,\n) -> None:\n    \"\"\"Train a model, or fine-tune the one at\
-          \ `start_uri`, and keep its best validation epoch.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.train import train\n\n    train(run_id,\
-          \ Path(data.path), Path(model.path), start_uri, gpus=gpus)\n\n"
+          \   model: dsl.Output[dsl.Model],\n    gpus: int = 0,\n) -> None:\n    \"\
+          \"\"Train a model, or fine-tune the data's parent, and keep its best validation\
+          \ epoch.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.train\
+          \ import train\n\n    train(run_id, Path(data.path), Path(model.path), gpus=gpus)\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -1827,11 +1837,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
           \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
-          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
-          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.lifecycle import link_to_run\n\
-          \    from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
-          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ dsl.Output[dsl.Markdown],\n    from_champion: bool = False,\n) -> str:\n\
+          \    \"\"\"Open the MLflow run, whose id is returned, and check the images\
+          \ and labels.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.lifecycle\
+          \ import link_to_run\n    from wildtally.steps.validate import validate\n\
+          \n    given = study_uri, overrides, output_uri, pipeline\n    run_id = validate(*given,\
+          \ Path(dataset.path), from_champion=from_champion)\n    return link_to_run(run_id,\
           \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:

@@ -3,6 +3,7 @@
 # Description: Train a model for a study, and promote it if it beats the champion.
 # Inputs:
 #    cpus: str [Default: '4']
+#    from_champion: bool [Default: False]
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'wildtally:0.1.0']
 #    node_selector: dict [Default: {}]
@@ -66,10 +67,6 @@ components:
           isOptional: true
           parameterType: NUMBER_INTEGER
         run_id:
-          parameterType: STRING
-        start_uri:
-          defaultValue: ''
-          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -260,6 +257,10 @@ components:
     executorLabel: exec-validate
     inputDefinitions:
       parameters:
+        from_champion:
+          defaultValue: false
+          isOptional: true
+          parameterType: BOOLEAN
         output_uri:
           parameterType: STRING
         overrides:
@@ -366,11 +367,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef fit(\n    run_id: str,\n    data: dsl.Input[dsl.Dataset],\n \
-          \   model: dsl.Output[dsl.Model],\n    start_uri: str = \"\",\n    gpus:\
-          \ int = 0,\n) -> None:\n    \"\"\"Train a model, or fine-tune the one at\
-          \ `start_uri`, and keep its best validation epoch.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.train import train\n\n    train(run_id,\
-          \ Path(data.path), Path(model.path), start_uri, gpus=gpus)\n\n"
+          \   model: dsl.Output[dsl.Model],\n    gpus: int = 0,\n) -> None:\n    \"\
+          \"\"Train a model, or fine-tune the data's parent, and keep its best validation\
+          \ epoch.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.train\
+          \ import train\n\n    train(run_id, Path(data.path), Path(model.path), gpus=gpus)\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -597,11 +598,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef validate(\n    study_uri: str,\n    overrides: str,\n    output_uri:\
           \ str,\n    pipeline: str,\n    dataset: dsl.Output[dsl.Dataset],\n    mlflow:\
-          \ dsl.Output[dsl.Markdown],\n) -> str:\n    \"\"\"Open the MLflow run, whose\
-          \ id is returned, and check the images and labels.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from wildtally.steps.lifecycle import link_to_run\n\
-          \    from wildtally.steps.validate import validate\n\n    run_id = validate(study_uri,\
-          \ overrides, output_uri, pipeline, Path(dataset.path))\n    return link_to_run(run_id,\
+          \ dsl.Output[dsl.Markdown],\n    from_champion: bool = False,\n) -> str:\n\
+          \    \"\"\"Open the MLflow run, whose id is returned, and check the images\
+          \ and labels.\"\"\"\n    from pathlib import Path\n\n    from wildtally.steps.lifecycle\
+          \ import link_to_run\n    from wildtally.steps.validate import validate\n\
+          \n    given = study_uri, overrides, output_uri, pipeline\n    run_id = validate(*given,\
+          \ Path(dataset.path), from_champion=from_champion)\n    return link_to_run(run_id,\
           \ Path(mlflow.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -954,6 +956,8 @@ root:
             cpu_limit:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--cpus'']}}'
+            from_champion:
+              componentInputParameter: from_champion
             output_uri:
               componentInputParameter: output_uri
             overrides:
@@ -976,6 +980,11 @@ root:
         description: The most that a task or node uses, as a whole number.
         isOptional: true
         parameterType: STRING
+      from_champion:
+        defaultValue: false
+        description: Fine-tune the study's champion, if it has one that suits.
+        isOptional: true
+        parameterType: BOOLEAN
       gpus:
         defaultValue: 0.0
         description: For each task or node that trains.

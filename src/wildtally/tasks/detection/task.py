@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,12 +12,15 @@ from wildtally.evaluation.metrics import best_threshold
 from wildtally.inference.counter import Tally
 from wildtally.inference.peaks import Detections
 from wildtally.labels.matching import hits_by_score
-from wildtally.models.bundle import Bundle, Card, DetectionCard
+from wildtally.models.bundle import Bundle, Card, DetectionCard, Imagery
 from wildtally.tasks.base import SCORE_FLOOR, Task
 
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
     from wildtally.tasks.training import TrainingSetup
+
+# A few labelled images tell the size of the animals no better than this.
+_NEAR_SCALE = 0.35
 
 
 class Detection(Task):
@@ -26,6 +30,17 @@ class Detection(Task):
         from wildtally.tasks.detection.training import build_setup
 
         return build_setup(self.data, like)
+
+    def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:
+        from wildtally.tasks.detection.tiles import choose_geometry
+
+        wanted = choose_geometry(self.data, self.data.samples("train"), imagery).scale
+        ratio = (
+            wanted
+            / card.working_scale
+            / ((imagery.resolution_m or 1) / (card.imagery.resolution_m or 1))
+        )
+        return math.isclose(ratio, 1, rel_tol=1e-3 if self.study.model.scale else _NEAR_SCALE)
 
     def calibrate(self, bundle: Bundle) -> Card:
         samples = self.data.samples("val")

@@ -12,7 +12,7 @@ from wildtally.datasets.dataset import Sample
 from wildtally.evaluation.bootstrap import ratio, resampled_sums
 from wildtally.imagery.preview import thumbnail
 from wildtally.inference.counter import Tally
-from wildtally.models.bundle import Bundle, Card
+from wildtally.models.bundle import Bundle, Card, Imagery, RegressionCard
 from wildtally.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def count_factor(truth: ArrayLike, predicted: ArrayLike, groups: ArrayLike) -> f
     return float(np.clip(1 + excess - variance / excess, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
 
 
+_NEAR_SIZE = 0.2
 _GALLERY_SIZE = 6
 _GALLERY_PX = 500
 
@@ -51,6 +52,15 @@ class Regression(Task):
         from wildtally.tasks.regression.training import build_setup
 
         return build_setup(self, like)
+
+    def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:
+        assert isinstance(card, RegressionCard)
+        samples = self.data.samples("train")
+        sizes = [
+            np.multiply((s.width, s.height), card.imagery.rescaling(s.pixel_m)) for s in samples
+        ]
+        is_alike = np.allclose(np.median(sizes, axis=0), card.image_size, rtol=_NEAR_SIZE)
+        return is_alike and self.study.model.input_size in (None, card.input_size)
 
     def calibrate(self, bundle: Bundle) -> Card:
         if not self.study.training.correct_total:

@@ -20,11 +20,11 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.workspace import store
 from wildtally.study.settings import Model
 from wildtally.tasks.base import target_of
-from wildtally.tasks.registry import task_for
 from wildtally.tasks.training import TrainingSetup
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.module import fit
 from wildtally.training.optim import stages_of
+from wildtally.training.parents import first_setup
 from wildtally.training.search.plan import with_settings
 from wildtally.training.train import fit_digest
 
@@ -49,8 +49,7 @@ class Trainer:
         torch.cuda.empty_cache()
         data = with_settings(self.data, settings)
         study = data.dataset.study
-        torch.manual_seed(study.seed)
-        setup = task_for(data).setup()
+        setup = first_setup(data)
         epochs = sum(stage.epochs for stage in stages_of(setup))
         # Pods are pre-empted. On one's own machine, checkpoints would only slow short trials.
         resumable = (

@@ -28,7 +28,7 @@ from wildtally.study.settings import Study
 # A value for each of some dotted names. A choice is JSON, since Optuna stores only scalars.
 Params = dict[str, Any]
 
-_LABELS = "training.labels"
+_LABELS, _ENCODER = "training.labels", "model.encoder"
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def space_of(dataset: Dataset, search: Search) -> Space:
     if not (dataset.images["observers"].map(len) > 1).any():
         # With one observer, every set of labels is the same.
         usual.pop(_LABELS, None)
+    if study.model.start_from:
+        usual.pop(_ENCODER)
     for name, dimension in usual.items():
         if isinstance(dimension, list):
             usual[name] = [*dimension, _value(study, name)]

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from wildtally.models.provenance import Provenance
+from wildtally.datasets.provenance import Provenance
 
 
 def block(i, scene="2025"):

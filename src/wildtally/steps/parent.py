@@ -1,0 +1,68 @@
+"""Which model a run starts from: the study's champion, the one that it names, or none."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from wildtally.datasets.dataset import Dataset
+from wildtally.errors import StoreError, WildtallyError
+from wildtally.models.bundle import Bundle
+from wildtally.progress import note
+from wildtally.study.settings import Study
+from wildtally.tracking.ledger import read_ledger
+from wildtally.tracking.registry import list_models
+from wildtally.tracking.runs import trained_data_digests
+from wildtally.training.parents import can_be_judged, for_refinement, starting_from
+
+
+@contextmanager
+def with_parent(dataset: Dataset, pipeline: str, *, from_champion: bool) -> Iterator[Dataset]:
+    """The dataset with its parent, if it has one, whose files last as long as this."""
+    study = dataset.study
+    with ExitStack() as stack:
+        if from_champion and (uri := _champion_of(study)):
+            refines = pipeline == "refine"
+            tuning = replace(dataset, study=for_refinement(study)) if refines else dataset
+            tuning, champion = stack.enter_context(_starting_from(tuning, uri))
+            if not (why := _why_not(study, tuning, champion, keeps_network=refines)):
+                note(f"Fine-tuning the champion, {uri}")
+                yield tuning
+                return
+            note(f"The champion is not fine-tuned, since {why}")
+        if study.model.start_from:
+            dataset, _ = stack.enter_context(_starting_from(dataset, study.model.start_from))
+            model = dataset.study.model
+            note(f"Starting from {model.start_from}, as {model.network} on {model.encoder}")
+        yield dataset
+
+
+def _champion_of(study: Study) -> str:
+    return next((it.uri for it in list_models() if it.name == study.name and it.champion), "")
+
+
+@contextmanager
+def _starting_from(dataset: Dataset, reference: str) -> Iterator[tuple[Dataset, Bundle]]:
+    from wildtally.counting.count import open_model
+
+    with ExitStack() as stack:
+        try:
+            bundle, uri = stack.enter_context(open_model(reference))
+        except StoreError:
+            raise
+        except WildtallyError as error:
+            raise WildtallyError(f"cannot start from {reference}: {error}") from None
+        own, every = trained_data_digests(dataset.study.name), trained_data_digests()
+        yield starting_from(dataset, bundle, uri, own_digests=own, other_digests=every), bundle
+
+
+def _why_not(study: Study, tuning: Dataset, champion: Bundle, *, keeps_network: bool) -> str:
+    card, model = champion.card, study.model
+    if card.task != study.task:
+        return f"it is a {card.task} model"
+    is_as_asked = (card.network, card.encoder) == (model.network, model.encoder)
+    # A search or a parent may have chosen the champion's, in place of those in the study.
+    if not (is_as_asked or keeps_network or study.search or model.start_from):
+        return "the study asks for another network"
+    if not can_be_judged(tuning, read_ledger(study.name)):
+        return "it has learnt from nearly all that could judge the result"
+    return ""
