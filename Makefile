@@ -52,6 +52,7 @@ bench: $(INSTALLED) $(PEERS)
 	rm -rf build/bench
 	$(BIN)/python benchmarks/counting/prepare.py "$(DATA)" "$(DETECTOR)" build/bench
 	$(BIN)/python benchmarks/counting/run.py build/bench
+	$(BIN)/python benchmarks/counting/beside_sahi.py "$(DATA)" "$(DETECTOR)" build/bench/sahi
 	$(BIN)/python studies/public.py seals "$(DATA)/seals" build/bench/studies/seals
 	$(BIN)/python benchmarks/training.py build/bench/studies/seals --fastai-batches 8
 	$(MAKE) breadth
@@ -60,8 +61,9 @@ bench: $(INSTALLED) $(PEERS)
 breadth: $(INSTALLED) tools
 	$(BIN)/python -m benchmarks.breadth build/breadth
 	$(BIN)/python -m benchmarks.breadth build/breadth --s3 --images 300 3000
+	$(BIN)/python -m benchmarks.breadth.features build/breadth
 
-# DeepForest and fastai, which the benchmarks time, in an environment of their own.
+# SAHI, DeepForest and fastai, which the benchmarks time, in an environment of their own.
 peers: $(PEERS)
 
 # After a change to pipelines/ or components/.

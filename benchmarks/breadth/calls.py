@@ -12,17 +12,21 @@ import wildtally
 MODELS = Path(__file__).parents[2] / "tests/stored/format-1"
 
 
-def make_champion():
+def make_champion(model=MODELS / "regression"):
     from wildtally.models.bundle import Bundle
     from wildtally.tracking.registration import register
     from wildtally.tracking.runs import Run
 
-    run, bundle = Run.start("champion", pipeline="train"), Bundle.load(MODELS / "regression")
+    run, bundle = Run.start("champion", pipeline="train"), Bundle.load(Path(model))
     wildtally.promote("champion", register("champion", bundle, run_id=run.id))
 
 
-def python_count(photos, out):
-    assert wildtally.count(MODELS / "regression", photos, out=out)["complete"]
+def python_count(photos, out, model=MODELS / "regression"):
+    assert wildtally.count(model, photos, out=out)["complete"]
+
+
+def python_trend(table):
+    assert wildtally.trend(table)["totals"]
 
 
 def pyfunc(table):

@@ -33,9 +33,10 @@ def write_photos(tiles, n_photos, folder):
     folder.mkdir()
     width, height = PHOTO_SIZE
     mosaic = PIL.Image.new("RGB", (width + 16 * n_photos, height))
-    corners = itertools.product(range(0, mosaic.width, 500), range(0, height, 500))
+    step = _read(tiles[0]).shape[1]
+    corners = itertools.product(range(0, mosaic.width, step), range(0, height, step))
     for corner, tile in zip(corners, np.random.default_rng(0).permutation(tiles), strict=False):
-        mosaic.paste(PIL.Image.open(tile), corner)
+        mosaic.paste(PIL.Image.fromarray(np.dstack(_read(tile)[:3])), corner)
     for number in range(n_photos):
         # Off the tiles' own JPEG blocks, where a photo would compress unusually well.
         left = 16 * number + 3
