@@ -1,4 +1,4 @@
-"""Surveys that are hard in one way each, cut from the real elephant seals.
+"""Surveys that are hard in one way each. All but one are cut from the real elephant seals.
 
 Each maker takes the seals' images and boxes, and yields pictures with their own. Every picture is
 made within one of the authors' splits, and is the same whatever the training's seed.
@@ -9,6 +9,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from wildtally.onboarding.synthetic.painting import noise, patch, rotate, scatter, step
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 TILE_PX = 500
@@ -56,8 +59,46 @@ def _area(boxes):
     return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
 
 
-# The match radius is the public study's 25 px, at each survey's scale.
-MAKERS = {"few": (few, 25), "crowded": (crowded, 6.4), "sparse": (sparse, 12.5)}
+def overlapping(images, boxes, split, rng, side_px=256):
+    """Synthetic: 100 to 300 blurred objects about 8 px wide, in the manner of Lempitsky and
+    Zisserman's cells. They lie at random, thicker in places, and nothing keeps them apart.
+
+    Their boxes are of one size, so the labels say no more than points would.
+    """
+    for number in range({"train": 24, "val": 8, "test": 100}[split]):
+        centres = scatter(rng, np.exp(0.6 * noise(rng, side_px, 80)), rng.integers(100, 301))
+        grain = 1 + 0.15 * noise(rng, side_px, 4)
+        # Each lies at one of three depths, and the deeper ones are further out of focus.
+        light = np.zeros((side_px, side_px))
+        for blur_px, layer in zip([1.8, 1.3, 0.8], np.array_split(centres, 3), strict=True):
+            glow, shade = np.zeros((2, side_px, side_px))
+            for centre in layer:
+                _add_object(glow, shade, centre, rng)
+            light *= 1 - gaussian_filter(shade, blur_px)
+            light += gaussian_filter(glow * grain, blur_px)
+        light = (light + 0.08) * rng.uniform(0.85, 1.15) * (1 + 0.05 * noise(rng, side_px, 200))
+        values = light[..., None] * (50, 70, 170) + rng.normal(0, 6, (side_px, side_px, 3))
+        picture = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
+        yield picture, np.hstack([centres - 4, centres + 4]), f"{split}-{number}"
+
+
+def _add_object(glow, shade, centre, rng, opacity=0.5):
+    """An ellipse of its own size, shape and brightness, which half hides what lies under it."""
+    radius_px, stretch = 4 * rng.lognormal(0, 0.12), rng.uniform(1, 1.2)
+    (lit, x, y), (hidden, *_) = (patch(canvas, centre, 10) for canvas in (glow, shade))
+    along, across = rotate(x, y, rng.uniform(0, np.pi))
+    cover = step(radius_px - np.hypot(along / stretch, across * stretch), 0.3)
+    lit += cover * (rng.uniform(0.55, 1) - opacity * lit)
+    hidden += cover * opacity * (1 - hidden)
+
+
+# For the seals, the match radius is the public study's 25 px at each survey's scale.
+MAKERS = {
+    "few": (few, 25),
+    "crowded": (crowded, 6.4),
+    "sparse": (sparse, 12.5),
+    "overlapping": (overlapping, 4),
+}
 
 
 def write_survey(kind, seals, folder):
