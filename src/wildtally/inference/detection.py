@@ -11,6 +11,7 @@ from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFacts, Pixels, Scales
 from wildtally.inference.counter import Counter, Failure, Tally, Target
+from wildtally.inference.density import round_shares
 from wildtally.inference.peaks import Map, find_peaks
 from wildtally.inference.radiometry import Appraisal
 from wildtally.inference.runtimes import Runtime, run_window
@@ -111,8 +112,10 @@ class DetectionCounter(Counter):
                 alignment_px=card.alignment_px,
                 output_stride=card.output_stride,
                 peak_radius=card.peak_radius,
+                density=card.density,
             ),
             min_score=min(card.threshold, min_score or 1),
+            classes=len(card.classes),
             water_threshold=card.water_index,
             appraise=appraise,
             threads=min(self._threads, _MOST_WINDOWS_OF_AN_IMAGE),
@@ -125,7 +128,7 @@ class DetectionCounter(Counter):
         """How far each animal's score is from the threshold (0) to certainty (1), for pixels at
         the network's own scale."""
         card = self._card
-        logits = run_window(self._runtime, pixels, card.scaling)[0]
+        logits = run_window(self._runtime, pixels, card.scaling)[0][..., : len(card.classes)]
         scores = find_peaks(logits, radius=card.peak_radius, min_score=card.threshold).scores
         return (scores - card.threshold) / (1 - card.threshold)
 
@@ -152,14 +155,18 @@ class DetectionCounter(Counter):
                     )
         except ImageError as error:
             return Failure(target, str(error))
-        kept = scan.detections.classes[scan.detections.scores >= card.threshold]
+        found = scan.detections
+        if card.density:
+            found = round_shares(found, scale=scale, threshold=card.threshold)
+            found = found[found.scores >= self._scanner.min_score]
+        kept = found.classes[found.scores >= card.threshold]
         counts = np.bincount(kept, minlength=len(card.classes)).astype(np.float64)
         return Tally(
             target,
             facts,
             counts,
             scan.surveyed_px,
-            scan.detections,
+            found,
             regions=scan.regions,
             sketch=scan.sketch,
             levels=scan.levels,

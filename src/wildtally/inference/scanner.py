@@ -13,10 +13,12 @@ from wildtally.imagery.bands import WATER_REACH_PX, is_water
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, Pixels, Scales, Scaling
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
+from wildtally.inference.density import find_shares, sight_cells
 from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
 from wildtally.inference.radiometry import CELL_PX, Appraisal, Region, RegionGrid
 from wildtally.inference.runtimes import run_window
+from wildtally.models.bundle import Density
 from wildtally.progress import track
 from wildtally.storage.threads import map_ahead
 
@@ -35,11 +37,16 @@ class Tiling:
     alignment_px: int
     output_stride: int
     peak_radius: int
+    density: Density | None = None
+
+    @property
+    def sight_cells(self) -> int:
+        return sight_cells(self.density, radius=self.peak_radius)
 
     @property
     def context_px(self) -> int:
-        """A peak is compared with its neighbours, so the map must be exact that far out too."""
-        return self.aligned(self.margin_px + max(self.peak_radius, 1) * self.output_stride)
+        """The map must be exact as far out as a detection depends on it."""
+        return self.aligned(self.margin_px + self.sight_cells * self.output_stride)
 
     def aligned(self, length_px: float) -> int:
         return math.ceil(length_px / self.alignment_px) * self.alignment_px
@@ -124,7 +131,7 @@ class Scanner:
 
     `network` turns NHWC pixels into NhwK logits and, for `appraise`, an embedding of each square
     of `CELL_PX`. Masks choose among the peaks and never alter the map, where their edges would
-    make peaks of their own.
+    make peaks of their own. With a density, the detections are shares that are yet to be rounded.
     """
 
     network: Callable[[Map], Sequence[Map]]
@@ -132,6 +139,8 @@ class Scanner:
     scaling: Scaling
     tiling: Tiling
     min_score: float
+    classes: int | None = None
+    """How many of the maps are the classes', if a density follows them."""
     water_threshold: float | None = None
     appraise: Appraisal | None = None
     threads: int = 2
@@ -250,10 +259,12 @@ class Scanner:
         """The core's surveyed peaks, in working pixels."""
         tiling, core = self.tiling, patch.core
         seen, owned = tiling.cells(patch.window), tiling.cells(core)
-        near = owned.grown(max(tiling.peak_radius, 1)).intersection(seen)
-        peaks = find_peaks(
-            logits[near.within(seen)], radius=tiling.peak_radius, min_score=self.min_score
-        )
+        near = owned.grown(tiling.sight_cells).intersection(seen)
+        logits, radius = logits[near.within(seen)], tiling.peak_radius
+        if tiling.density:
+            peaks = find_shares(logits, tiling.density, radius=radius)
+        else:
+            peaks = find_peaks(logits[..., : self.classes], radius=radius, min_score=self.min_score)
         # Rounding hides the last bits, which depend on how far into its window a peak lay.
         xy = np.round(peaks.xy * 2**20) / 2**20 + (near.col, near.row)
         peaks = _inside(replace(peaks, xy=xy), owned)
@@ -268,7 +279,8 @@ class Scanner:
         if logits is None:
             return np.full(counted.shape, np.nan, np.float32)
         owned = logits[tiling.cells(patch.core).within(tiling.cells(patch.window))]
-        return np.where(counted, sigmoid(animal_logits(owned)), np.float32(np.nan))
+        animals = animal_logits(owned[..., : self.classes])
+        return np.where(counted, sigmoid(animals), np.float32(np.nan))
 
 
 def _scaled(region: Window, scales: tuple[float, float]) -> Window:

@@ -208,6 +208,19 @@ class RegressionCard(_Card):
         return least / tolerance <= side <= greatest * tolerance
 
 
+# A detector's density is the softplus of its last map, in this unit.
+ANIMALS_PER_UNIT = 0.125
+
+
+class Density(BaseModel):
+    """How a detector counts by the sum of its density, where peaks would merge."""
+
+    model_config = ConfigDict(frozen=True)
+
+    reach: int = Field(ge=1, description="How far a peak gathers the density, in cells.")
+    factor: float = Field(1, gt=0, description="Multiplies the density.")
+
+
 class DetectionCard(_Card):
     task: Literal["detection"] = "detection"
     scale: float = Field(description="Working pixels for each pixel at the imagery's resolution.")
@@ -217,6 +230,7 @@ class DetectionCard(_Card):
     peak_radius: int = Field(description="In cells of the output.")
     water_index: float | None
     threshold: float = 0.5
+    density: Density | None = Field(None, description="Without it, each peak is an animal.")
 
     def model_settings(self) -> dict[str, object]:
         return super().model_settings() | {"scale": self.scale}

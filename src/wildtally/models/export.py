@@ -9,7 +9,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle, Card
+from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle, Card, DetectionCard
+from wildtally.models.density import add_density, has_density
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
 from wildtally.models.regressors import Pooled, SummedMap
 from wildtally.models.unets import FastUNet, LightUNet, VggUNet
@@ -81,9 +82,22 @@ def save_network(network: Network, folder: Path, *, bands: int) -> None:
 
 def build_network(card: Card) -> Network:
     """With random weights."""
-    return NETWORKS[card.network](
+    network = NETWORKS[card.network](
         card.encoder, bands=len(card.imagery.bands), classes=len(card.classes), pretrained=False
     )
+    if _counts_by_density(card):
+        add_density(network, classes=len(card.classes))
+    return network
+
+
+def _counts_by_density(card: Card) -> bool:
+    return isinstance(card, DetectionCard) and card.density is not None
+
+
+def drop_unused_density(network: Network, bundle: Bundle) -> None:
+    """Save a model that counts by its peaks again, as fast as one that never had a density."""
+    if has_density(network) and not _counts_by_density(bundle.card):
+        save_network(load_network(bundle), bundle.folder, bands=len(bundle.card.imagery.bands))
 
 
 def load_network(bundle: Bundle) -> Network:

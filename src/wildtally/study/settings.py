@@ -185,6 +185,9 @@ class Training(Settings):
         None, description="Detection: as ground_truth (the default), or mixed, or soft."
     )
     target: Literal["gaussian", "square"] = Field("gaussian", description="What marks a point.")
+    density: bool = Field(
+        False, description="Detection: also learn a density, and count by it if that is better."
+    )
     crop_px: Pixels | None = Field(None, description="Detection: the side of a training crop.")
     tiles_per_site: TileDraw | None = Field(None, description="Detection: train on a fixed draw.")
 

@@ -105,7 +105,7 @@ def _train(
     checkpoint: AnyPath,
     nodes: Nodes | None,
 ) -> None:
-    from wildtally.models.export import save_network
+    from wildtally.models.export import drop_unused_density, save_network
     from wildtally.tasks.limits import measure_limits
     from wildtally.training.distributed import fit_on_devices
     from wildtally.training.folds import fitting_folds
@@ -131,6 +131,7 @@ def _train(
 
     draft = Bundle(folder, setup.card)
     calibrated = replace(draft, card=task.calibrate(draft))
+    drop_unused_density(setup.network, calibrated)
     learnt, parent = learning.samples("train"), data.dataset.parent
     if unchanged := keep_better_parent(task, calibrated):
         task, calibrated, learnt = task_for(task.data), unchanged, []

@@ -8,6 +8,7 @@ default: &default
     schedule: one_cycle
     weight_decay: 0.01
     loss: focal
+    density: true
     augmentation: {flips: all, lighting: 0.2}
 
 fast:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ from wildtally.inference.peaks import Detections
 from wildtally.labels.matching import hits_by_score
 from wildtally.models.bundle import Bundle, Card, DetectionCard, Imagery
 from wildtally.tasks.base import SCORE_FLOOR, Task
+from wildtally.tasks.detection.crowds import has_learnt_density, weigh_density
 
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
@@ -44,14 +46,19 @@ class Detection(Task):
 
     def calibrate(self, bundle: Bundle) -> Card:
         samples = self.data.samples("val")
-        found = [_detections(tally) for tally in self.tallies(bundle, samples)]
+        tallies = self.tallies(bundle, samples)
+        found = [_detections(tally) for tally in tallies]
         threshold = best_threshold(
             np.concatenate(list(map(self._hits, samples, found))),
             Detections.joined(found).scores,
             int(sum(sample.count for sample in samples)),
             floor=SCORE_FLOOR,
         )
-        return bundle.card.model_copy(update={"threshold": threshold})
+        bundle = replace(bundle, card=bundle.card.model_copy(update={"threshold": threshold}))
+        if not has_learnt_density(bundle):
+            return bundle.card
+        counted = [_at_threshold(tally, threshold) for tally in tallies]
+        return weigh_density(self, bundle, self.tabulate(bundle, samples, counted))
 
     def error_tolerance(self, error: float) -> float:
         return 0.003
@@ -99,6 +106,12 @@ class Detection(Task):
 def _detections(tally: Tally) -> Detections:
     assert tally.detections is not None
     return tally.detections
+
+
+def _at_threshold(tally: Tally, threshold: float) -> Tally:
+    found = _detections(tally)
+    counts = np.bincount(found.classes[found.scores >= threshold], minlength=len(tally.counts))
+    return replace(tally, counts=counts.astype(np.float64))
 
 
 def _threshold(bundle: Bundle) -> float:

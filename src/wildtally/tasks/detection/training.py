@@ -18,6 +18,7 @@ from wildtally.inference.peaks import find_peaks
 from wildtally.labels.matching import hits_by_score
 from wildtally.models.augment import augment, rescaled, scale_factor
 from wildtally.models.bundle import Card, DetectionCard
+from wildtally.models.density import add_density, density_loss, paint_density
 from wildtally.models.export import NETWORKS
 from wildtally.models.losses import focal_loss
 from wildtally.models.network import Detector
@@ -109,6 +110,8 @@ class Crops:
     in_an_epoch: int | None
     """Without it, an epoch is the paper's: one crop of each tile, wherever it falls."""
     scale_change: float = 0
+    density_sigma_px: float | None = None
+    """With it, a density follows the classes' targets."""
 
     def __len__(self) -> int:
         return self.in_an_epoch or len(self.chips)
@@ -137,13 +140,17 @@ class Crops:
         crop = _padded(self.chips, tile, Window(col, row, side_px, side_px))
         *pixels, scored = _by_cell(_resized(crop, self.crop_px), card)
         zoom = np.array([*[self.crop_px / side_px] * 2, 1, 1], np.float32)
+        marks = (marks - np.array([col, row, 0, 0], np.float32)) * zoom
         targets = paint_targets(
-            (marks - np.array([col, row, 0, 0], np.float32)) * zoom,
+            marks,
             len(scored),
             classes=len(card.classes),
             stride=card.output_stride,
             sigma_px=self.sigma_px,
         )
+        if sigma_px := self.density_sigma_px:
+            density = paint_density(marks, scored, stride=card.output_stride, sigma_px=sigma_px)
+            targets = np.concatenate([targets, density[None]])
         return *pixels, targets, scored[None]
 
     @cached_property
@@ -206,14 +213,17 @@ class DetectionSetup(TrainingSetup):
         first = self.network.border_px // self.card.output_stride
         inner = slice(first, first + logits.shape[-1])
         targets, scored = (values[..., inner, inner] for values in maps)
-        return focal_loss(
-            logits, targets, scored[:, 0], gamma=settings.focal_gamma, alpha=settings.focal_alpha
-        )
+        classes, scored = len(self.card.classes), scored[:, 0]
+        focus = {"gamma": settings.focal_gamma, "alpha": settings.focal_alpha}
+        loss = focal_loss(logits[:, :classes], targets[:, :classes], scored, **focus)
+        if settings.density:
+            loss = loss + density_loss(logits[:, classes], targets[:, classes], scored)
+        return loss
 
     def judge(self, batch: Sequence[Tensor]) -> Tensor:
         """For each threshold: twice the matches, and the detections plus the labels."""
         pixels, scored, truth = self.standardised(batch)
-        logits = self.network(pixels)[0][0].cpu().numpy()
+        logits = self.network(pixels)[0][0, ..., : len(self.card.classes)].cpu().numpy()
         peaks = find_peaks(logits, radius=self.card.peak_radius, min_score=SCORE_FLOOR)
         cols, rows = peaks.xy.astype(int).T
         peaks = peaks[scored[0].cpu().numpy()[rows, cols]]
@@ -240,6 +250,8 @@ def build_setup(data: SplitData, like: Card | None) -> DetectionSetup:
         pretrained=study.model.pretrained,
     )
     assert isinstance(network, Detector)
+    if settings.density:
+        add_density(network, classes=len(dataset.classes))
     if settings.crop_px:
         _check_crop(settings.crop_px, network)
 
@@ -285,6 +297,7 @@ def build_setup(data: SplitData, like: Card | None) -> DetectionSetup:
         sigma_px=geometry.sigma_px if settings.target == "gaussian" else None,
         in_an_epoch=None if draw else max(2, round(epoch_px / crop_px**2)),
         scale_change=settings.augmentation.scale,
+        density_sigma_px=geometry.sigma_px if settings.density else None,
     )
     return DetectionSetup(
         card=card,

@@ -1,0 +1,75 @@
+"""Whether a detector counts by its peaks or by its density, as validation data shows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+from scipy.special import stdtrit
+
+from wildtally.models.bundle import WEIGHTS, Bundle, Density, DetectionCard
+from wildtally.progress import note
+from wildtally.tasks.base import Task
+
+# Peaks are the simpler way and the faster, so a density must do better by this share.
+_LEAST_GAIN = 0.1
+_CONFIDENCE = 0.95
+_FEWEST_GROUPS = 3
+_MOST_FALL_OF_F1 = 0.01
+# A density whose total is further off has not been learnt.
+_MOST_FACTOR = 1.5
+# A peak's reach spans an animal. The limit bounds the work where `model.scale` leaves them huge.
+_REACH_RADII, _MOST_REACH = 4, 12
+
+
+def has_learnt_density(bundle: Bundle) -> bool:
+    with safe_open(bundle.folder / WEIGHTS, "numpy") as weights:
+        return "logits.density_bias" in weights.keys()  # noqa: SIM118 (it is no mapping)
+
+
+def weigh_density(task: Task, bundle: Bundle, by_peaks: pd.DataFrame) -> DetectionCard:
+    """The card, with a density if that counts clearly better than the outcomes `by_peaks`."""
+    card, samples = bundle.card, task.data.samples("val")
+    assert isinstance(card, DetectionCard)
+    if by_peaks["group"].nunique() < _FEWEST_GROUPS:
+        return card
+    reach = min(_REACH_RADII * max(card.peak_radius, 1), _MOST_REACH)
+
+    def counted(factor: float) -> tuple[DetectionCard, pd.DataFrame]:
+        summing = card.model_copy(update={"density": Density(reach=reach, factor=factor)})
+        return summing, task.outcomes(replace(bundle, card=summing), samples)
+
+    _, plain = counted(1)
+    factor = round(float(plain["truth"].sum() / max(plain["predicted"].sum(), 1)), 4)
+    if not 1 / _MOST_FACTOR < factor < _MOST_FACTOR:
+        return card
+    # Most surveys end here, and are spared counting once more.
+    if not counts_clearly_better(plain.assign(predicted=plain["predicted"] * factor), by_peaks):
+        return card
+    summing, by_density = counted(factor)
+    fall = _f1(by_peaks) - _f1(by_density)
+    if fall > _MOST_FALL_OF_F1 or not counts_clearly_better(by_density, by_peaks):
+        return card
+    note(
+        f"It will count by its density: the validation MAE is {_misses(by_density).mean():.3g}, "
+        f"against {_misses(by_peaks).mean():.3g} by its peaks"
+    )
+    return summing
+
+
+def counts_clearly_better(by_density: pd.DataFrame, by_peaks: pd.DataFrame) -> bool:
+    """A paired t-test of the groups' absolute errors. With so few, a bootstrap is too sure."""
+    new, old = (_misses(it).groupby(it["group"]).sum() for it in (by_density, by_peaks))
+    n = len(new)
+    # The density's factor was fitted to these groups. Each would be this much worse without itself.
+    gains = (old - new * n / (n - 1)).to_numpy()
+    chance = stdtrit(n - 1, _CONFIDENCE) * gains.std(ddof=1) / np.sqrt(n)
+    return bool(gains.mean() > max(chance, _LEAST_GAIN * old.mean()))
+
+
+def _misses(outcomes: pd.DataFrame) -> "pd.Series[float]":
+    return (outcomes["predicted"] - outcomes["truth"]).abs()
+
+
+def _f1(outcomes: pd.DataFrame) -> float:
+    return 1 - float(outcomes["error"].sum() / max(outcomes["out_of"].sum(), 1))
