@@ -70,7 +70,7 @@ def tiles(folder):
 
 def overhead(folder):
     study = prepare(folder, "tiny") + "/study.yaml"
-    print("A tiny study (the goal is 45 s beside the fit)")
+    print("A tiny study (the goal is 20 s beside the epochs)")
     with workspace(folder) as work:
         whole, steps = show("train", WILDTALLY, "train", study, "--out", work / "out")
         with (work / "out/model/history.csv").open() as history:

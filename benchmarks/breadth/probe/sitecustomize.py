@@ -7,14 +7,22 @@ import resource
 import sys
 import time
 
-STARTED = time.perf_counter()
+STARTED = [time.perf_counter()]
+
+
+def note_start(event, arguments):
+    """A step's process may have been forked, and have loaded its libraries, ahead of its turn."""
+    if event == "exec" and getattr(arguments[0], "co_filename", "").endswith("executor_main.py"):
+        STARTED.append(time.perf_counter())
 
 
 def note_cost():
+    if "--function_to_execute" not in sys.argv:
+        return
     own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     cost = {
         "step": sys.argv[sys.argv.index("--function_to_execute") + 1],
-        "seconds": time.perf_counter() - STARTED,
+        "seconds": time.perf_counter() - STARTED[-1],
         "cpu_s": sum(usage.ru_utime + usage.ru_stime for usage in (own, children)),
         "peak_mb": own.ru_maxrss / 1e3,
     }
@@ -22,5 +30,6 @@ def note_cost():
         print(json.dumps(cost), file=costs)
 
 
-if "--function_to_execute" in sys.argv:
+if "wildtally.kubeflow.runner" in sys.orig_argv:
+    sys.addaudithook(note_start)
     atexit.register(note_cost)
