@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from wildtally.arguments import public
@@ -209,14 +210,17 @@ def validate(
         assert found["valid"], found["errors"]
     """
     from wildtally.datasets.validation import validate_study
+    from wildtally.evaluation.gate import foreseen_warnings
     from wildtally.reports.validation import VALIDATION_FILE, validation_report
 
     loaded = load_study(study, overrides)
     validation = validate_study(loaded)
+    if dataset := validation.dataset:
+        dataset = replace(dataset, warnings=(*dataset.warnings, *foreseen_warnings(dataset)))
+        validation = replace(validation, dataset=dataset)
     report = results_of("train", loaded.name, out) / VALIDATION_REPORT
     with publishing(report.parent, VALIDATION_FILE) as draft:
         validation_report(loaded.name, validation).write(draft / report.name)
-    dataset = validation.dataset
     return {
         "valid": dataset is not None,
         "errors": list(validation.errors),

@@ -316,6 +316,7 @@ class CountSummary(Totals):
     drift: DriftSummary
     model_uri: str
     model_digest: str
+    unproven: str
     task: str
     runtime: str
     wildtally: str

@@ -27,11 +27,13 @@ class Registry:
     def add(self, bundle):
         return register(self.name, bundle, run_id=Run.start(self.name, pipeline="train").id)
 
-    def twin(self, bundle, **provenance):
+    def twin(self, bundle, unproven="", **provenance):
         """Another bundle with the same weights."""
         mark = uuid.uuid4().hex
         folder = copytree(bundle.folder, self._folder / mark)
-        twin = Bundle(folder, bundle.card.model_copy(update={"data_digest": mark}))
+        twin = Bundle(
+            folder, bundle.card.model_copy(update={"data_digest": mark, "unproven": unproven})
+        )
         twin.describe(bundle.provenance().model_copy(update={"fit_digest": mark, **provenance}))
         return twin
 

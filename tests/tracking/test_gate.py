@@ -5,6 +5,8 @@ import pytest
 
 from wildtally import list_models, promote, rollback
 from wildtally.datasets.provenance import Provenance
+from wildtally.evaluation.gate import Evidence
+from wildtally.tasks.held_out import keep_outcomes
 from wildtally.tracking import gate
 from wildtally.tracking.gate import pass_gate
 from wildtally.tracking.runs import Run
@@ -48,6 +50,28 @@ def test_neither_a_worse_challenger_nor_an_equal_one_is_promoted(registry):
     for challenger in (registry.poor, registry.twin(registry.good)):
         assert "no real gain" in challenge(registry, challenger).reason
     assert champion(registry) == [1]
+
+
+def test_a_proven_model_replaces_an_unproven_one_that_is_no_better(registry, monkeypatch):
+    promote(registry.name, registry.add(registry.twin(registry.good, unproven="Too few.")))
+    for standing, challenger, is_promoted in [
+        ("unproven", registry.good, False),
+        ("proven", registry.poor, False),
+        ("proven", registry.good, True),
+    ]:
+        monkeypatch.setattr(gate, "evidence_for", lambda *_, it=standing: Evidence(it, ""))
+        assert challenge(registry, challenger).promoted == is_promoted
+
+
+def test_a_cross_fitted_champion_is_judged_by_its_folds_and_not_by_what_it_learnt(registry):
+    samples = registry.task.data.samples("val")
+    learnt = {sample.key: sample.picture for sample in samples}
+    folds = keep_outcomes(registry.task, registry.poor)
+    holder = registry.twin(registry.good, samples=learnt, held_out=folds)
+    promote(registry.name, registry.add(holder))
+    verdict = challenge(registry, registry.good)
+    assert verdict.promoted, verdict.reason
+    assert f"on {len(samples)} validation groups" in verdict.reason
 
 
 def test_a_model_that_was_rolled_back_stays_out_even_if_it_is_trained_again(registry):

@@ -23,8 +23,8 @@ from wildtally.inference.counter import (
     POINT_COLUMNS,
     Failure,
     Tally,
-    count_columns,
     count_row,
+    count_table,
     fetched,
 )
 from wildtally.inference.loading import load_counter
@@ -35,7 +35,7 @@ Images: TypeAlias = np.ndarray | Sequence[np.ndarray] | Inputs
 
 
 class Model:
-    """What `load_model` gives. It has the attributes `uri`, `task`, `classes` and `bands`."""
+    """What `load_model` gives. It has `uri`, `task`, `classes`, `bands` and `unproven`."""
 
     def __init__(self, model: str | AnyPath, *, fp32: bool = False) -> None:
         # A model from a registry or from S3 is a passing copy, which must last as long as this.
@@ -43,6 +43,9 @@ class Model:
         bundle, self.uri = files.enter_context(open_model(model))
         card = bundle.card
         self.task, self.classes, self.bands = card.task, card.classes, card.imagery.bands
+        self.unproven = card.unproven
+        if self.unproven:
+            warnings.warn(self.unproven, stacklevel=2)
         self._counter = load_counter(bundle, runtime=load_runtime(bundle, fp32=fp32))
 
     def __repr__(self) -> str:
@@ -72,7 +75,7 @@ class Model:
         for name, result in self._results(images, resolution):
             path, *row, note = count_row(result, self.classes)
             rows.append([name, *row, str(note).replace(str(path), name)])
-        return pd.DataFrame(rows, columns=count_columns(self.classes))
+        return count_table(rows, self._counter.suitability.card)
 
     @public
     def detect(self, images: Images, *, resolution: str | None = None) -> pd.DataFrame:

@@ -64,3 +64,9 @@ def plan_folds(data: SplitData) -> Folds | None:
     folds = Folds(data, tuple(frozenset(ordered[fold::FOLDS]) for fold in range(FOLDS)))
     can_learn = all(folds.learning(fold).table["count"].any() for fold in range(FOLDS))
     return folds if can_learn else None
+
+
+def count_held_out_groups(data: SplitData) -> int:
+    """How many a model of this data will be judged on."""
+    folds = plan_folds(data)
+    return len(folds.groups if folds else {sample.group for sample in data.samples("val")})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from wildtally.errors import ImageError
@@ -20,6 +21,7 @@ from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections
 from wildtally.inference.radiometry import Region
 from wildtally.inference.suitability import Suitability
+from wildtally.models.bundle import Card
 from wildtally.storage.prefetch import fetched_ahead
 
 POINT_COLUMNS = ("image", "x", "y", "score", "class")
@@ -172,6 +174,14 @@ def count_row(result: Tally | Failure, classes: Sequence[str]) -> list[object]:
         *judge_image(result.regions),
         note,
     ]
+
+
+def count_table(rows: Iterable[list[object]], card: Card) -> pd.DataFrame:
+    """For callers who get no summary, so that each note must say if the model is unproven."""
+    counts = pd.DataFrame(rows, columns=count_columns(card.classes))
+    if card.unproven:
+        counts["note"] = [". ".join(filter(None, [own, card.unproven])) for own in counts["note"]]
+    return counts
 
 
 def _to_four_places(count: float) -> float:

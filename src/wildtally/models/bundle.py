@@ -144,6 +144,7 @@ class _Card(BaseModel):
     scaling: Scaling
     data_digest: str
     precision_checks: tuple[PrecisionCheck, ...] = ()
+    unproven: str = Field("", description="A warning, if validation has not shown it to be sound.")
 
     def zoom(self, facts: ImageFacts) -> Scales:
         """As the image states it, or else as this model assumes."""

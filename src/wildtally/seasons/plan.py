@@ -24,6 +24,7 @@ class FixedModel(BaseModel):
     data_digest: str
     classes: tuple[str, ...]
     key: str = Field(description="Of the model and the code that counts with it.")
+    unproven: str = ""
 
     @classmethod
     def of(cls, bundle: Bundle, uri: str) -> Self:
@@ -35,6 +36,7 @@ class FixedModel(BaseModel):
             data_digest=bundle.card.data_digest,
             classes=bundle.card.classes,
             key=digest_of(digest, COUNT_VERSION, *only_fp32),
+            unproven=bundle.card.unproven,
         )
 
 

@@ -106,7 +106,8 @@ class Series:
             f"`season.include` has {name!r}, and no survey is called so"
             for name in sorted({*self.plan.include} - {str(s.place) for s in self.surveys})
         ]
-        return [*waiting, *unusual, *strangers, *drifted, *lost, *passed_over]
+        unproven = filter(None, [self.plan.model.unproven])
+        return [*unproven, *waiting, *unusual, *strangers, *drifted, *lost, *passed_over]
 
     def site_rows(self) -> list[dict[str, Any]]:
         return [

@@ -222,6 +222,8 @@ def survey_total(survey: Survey, plan: SeasonPlan, figures: Figures, coverage: C
         notes.append(f"{summary['failed']:,} of {counted(survey.images, 'image')} failed: {first}")
     if doubts := summary.get("doubts"):
         notes.append(f"{counted(len(doubts), 'image')} in doubt: {doubts[0]['note']}")
+    if plan.model.unproven:
+        notes.append("the model is unproven")
     if gaps := summary.get("overlap", {}).get("gaps"):
         notes.append(f"its photos leave {counted(gaps, 'gap')} between them")
     earlier = map(store.summary, store.counts_at(survey.place))

@@ -6,12 +6,14 @@ folds' models counted there, and those counts stand for its own.
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
 from wildtally.datasets.dataset import Sample
 from wildtally.datasets.folds import Folds
 from wildtally.datasets.provenance import HeldOut
+from wildtally.evaluation.gate import Evidence, weigh_evidence
 from wildtally.models.bundle import Bundle
 from wildtally.storage.digests import digest_of
 from wildtally.tasks.base import Task, outcome_table
@@ -59,6 +61,15 @@ def held_out_outcomes(task: Task, bundle: Bundle, samples: Sequence[Sample]) -> 
     fields = list(HeldOut._fields)
     counted = iter(task.outcomes(bundle, unseen)[fields].to_numpy() if unseen else ())
     return outcome_table(samples, [outcome or next(counted) for outcome in found])
+
+
+def evidence_for(task: Task, bundle: Bundle, data_digests: Iterable[str]) -> Evidence:
+    return weigh_evidence(
+        held_out_outcomes(task, bundle, validation_samples(task, bundle, data_digests)),
+        median=median(sample.count for sample in task.data.samples("train")),
+        finds_points=task.study.rules.finds_points,
+        seed=task.study.seed,
+    )
 
 
 def _name(task: Task, sample: Sample) -> str:

@@ -1,13 +1,11 @@
 """The gate: a challenger becomes the champion only on validation data that neither model saw."""
 
-from statistics import median
-
 from wildtally.datasets.dataset import Sample, SplitData
 from wildtally.errors import ImageError
-from wildtally.evaluation.gate import Verdict, against_champion, against_median
+from wildtally.evaluation.gate import Verdict, against_champion, as_first, is_worse
 from wildtally.models.bundle import Bundle
 from wildtally.tasks.base import Task
-from wildtally.tasks.held_out import fair_to, held_out_outcomes, validation_samples
+from wildtally.tasks.held_out import evidence_for, fair_to, held_out_outcomes, validation_samples
 from wildtally.tracking.lease import champion_lease
 from wildtally.tracking.registry import (
     fetch,
@@ -34,9 +32,7 @@ def pass_gate(task: Task, challenger: Bundle, version: int) -> Verdict:
             with fetch(champion.uri) as (holder, _):
                 verdict = _contest(task, challenger, holder)
         else:
-            usual = median(sample.count for sample in task.data.samples("train"))
-            samples = validation_samples(task, challenger, _data_digests(task.data))
-            verdict = against_median(held_out_outcomes(task, challenger, samples), usual)
+            verdict = as_first(evidence_for(task, challenger, _data_digests(task.data)))
         if verdict.promoted:
             set_champion(name, version, reason=verdict.reason, confirm=confirm)
         else:
@@ -53,13 +49,17 @@ def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
         held = held_out_outcomes(task, champion, samples)
     except ImageError as error:
         return Verdict(False, f"The champion cannot count these images ({error}). {_BY_HAND}")
-    return against_champion(
-        held_out_outcomes(task, challenger, samples),
-        held,
-        gate=task.study.gate,
-        error_name=task.error_name,
-        seed=task.study.seed,
+    own, study = held_out_outcomes(task, challenger, samples), task.study
+    verdict = against_champion(
+        own, held, gate=study.gate, error_name=task.error_name, seed=study.seed
     )
+    if verdict.promoted:
+        return Verdict(True, f"{verdict.reason} {challenger.card.unproven}".strip())
+    if champion.card.unproven and not is_worse(own, held):
+        evidence = evidence_for(task, challenger, digests)
+        if evidence.standing == "proven":
+            return Verdict(True, f"The champion is unproven, and this is not. {evidence.finding}")
+    return verdict
 
 
 def unseen_by(bundle: Bundle, data: SplitData, split: str) -> list[Sample]:

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow.pyfunc.model import PythonModel
 
 from wildtally.datasets.catalog import STATED_COLUMNS, files_of_row
-from wildtally.inference.counter import Target, count_columns, count_row, fetched
+from wildtally.inference.counter import Target, count_row, count_table, fetched
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.storage.listing import snapshot
@@ -41,6 +41,6 @@ class CountingModel(PythonModel):
         classes = self._bundle.card.classes
         with snapshot():
             rows = [count_row(result, classes) for result in self._counter.count(fetched(targets))]
-        counts = pd.DataFrame(rows, columns=count_columns(classes), index=table.index)
+        counts = count_table(rows, self._bundle.card).set_axis(table.index)
         # MLflow serves a nullable column's gaps as null, and others' as NaN, which is not JSON.
         return counts.astype(dict.fromkeys(counts.columns[counts.isna().any()], "Float64"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wildtally.datasets.dataset import Dataset, SplitData
-from wildtally.datasets.folds import plan_folds
+from wildtally.datasets.folds import count_held_out_groups
 from wildtally.datasets.provenance import Parent, Provenance
 from wildtally.datasets.splits import Ledger, NothingUnseenError, split_dataset
 from wildtally.errors import WildtallyError
@@ -68,8 +68,7 @@ def can_be_judged(dataset: Dataset, ledger: Ledger) -> bool:
         return False
     if not Provenance.in_folder(dataset.parent.folder).held_out:
         return True
-    folds = plan_folds(data)
-    return len(folds.groups if folds else {it.group for it in data.samples("val")}) >= MIN_GROUPS
+    return count_held_out_groups(data) >= MIN_GROUPS
 
 
 def first_setup(data: SplitData) -> "TrainingSetup":

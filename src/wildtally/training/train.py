@@ -22,7 +22,7 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import write_table
 from wildtally.tasks.base import target_of
-from wildtally.tasks.held_out import cross_fitted, keep_outcomes
+from wildtally.tasks.held_out import cross_fitted, evidence_for, keep_outcomes
 from wildtally.tasks.registry import task_for
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.nodes import Nodes
@@ -146,4 +146,6 @@ def _train(
         provenance = provenance.on_ground(placed, choose_side_m(placed), data.dataset.digest)
     calibrated.describe(provenance)
     save_drift_profile(calibrated, data)
-    replace(calibrated, card=measure_limits(task, calibrated)).describe(provenance)
+    evidence = evidence_for(task_for(data), calibrated, [data.dataset.digest])
+    card = measure_limits(task, calibrated).model_copy(update={"unproven": evidence.warning})
+    replace(calibrated, card=card).describe(provenance)
