@@ -30,19 +30,35 @@ def compare(title, size_mpx, ours, peer_images, folder):
     )
 
 
+def cached(*paths):
+    """Read once, so that neither side waits for the disk."""
+    for path in paths:
+        with path.open("rb") as file:
+            while file.read(2**24):
+                pass
+    return paths
+
+
 def sahi(folder, *images):
+    cached(*images)
     return timed(
         PEERS_PYTHON, PEERS / "sahi_yolo.py", folder / "yolo", folder / "sahi.csv", *images
     )
 
 
 def scene(detector, folder):
-    ours = count(detector, path := folder / "imagery/scene.tif")
-    compare("A scene", megapixels(path), ours, [folder / "imagery/scene-rgb.tif"], folder)
+    [path] = cached(folder / "imagery/scene.tif")
+    compare(
+        "A scene",
+        megapixels(path),
+        count(detector, path),
+        [folder / "imagery/scene-rgb.tif"],
+        folder,
+    )
 
 
 def photos(detector, folder):
-    paths = sorted(folder.glob("imagery/photos/*"))
+    paths = cached(*sorted(folder.glob("imagery/photos/*")))
     ours = count(visible(detector, folder), folder / "imagery/photos", "--overlap", "none")
     size_mpx = len(paths) * PHOTO_SIZE[0] * PHOTO_SIZE[1] / 1e6
     compare(f"{len(paths)} JPEGs", size_mpx, ours, paths, folder)
@@ -50,6 +66,7 @@ def photos(detector, folder):
 
 def cores(detector, folder):
     every = os.sched_getaffinity(0)
+    cached(folder / "imagery/scene.tif", *folder.glob("imagery/photos/*"))
     for title, *arguments in [
         ("The scene", detector, folder / "imagery/scene.tif"),
         ("The JPEGs", visible(detector, folder), folder / "imagery/photos", "--overlap", "none"),

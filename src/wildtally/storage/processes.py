@@ -64,6 +64,14 @@ def _tail(path: AnyPath, after_bytes: int) -> bytes:
         return journal.read()
 
 
+def reuse_freed_memory() -> None:
+    """So that each window's arrays take the place of the last one's, and touch no new pages.
+
+    glibc keeps twice as much as the largest block that has been freed, of up to 32 MiB.
+    """
+    bytes(31 * 2**20)
+
+
 def collect_less() -> None:
     """Searching the libraries for garbage, as they load and at exit, is a quarter of a step."""
     gc.set_threshold(50_000)
