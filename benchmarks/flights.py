@@ -14,6 +14,7 @@ import resource
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from itertools import permutations
 from pathlib import Path
 
@@ -219,11 +220,11 @@ def colours_of(path):
         return raster.read([1, 2, 3]).transpose(1, 2, 0)
 
 
-def growth(n, folder, gps):
+def simulated_flight(n, folder, gps):
     """Small photos, since a photo's own cost does not depend on their number. Without GPS they
     have no times either, and their names are shuffled."""
-    rng, size = np.random.default_rng(0), (256, 192)
-    side_px = round(np.sqrt(n * np.prod(size) * 0.35 * 0.55) + 150)
+    rng, size = np.random.default_rng(0), (200, 150)
+    side_px = round(np.sqrt(n * np.prod(size) * 0.35 * 0.55) + 120)
     grey = (128 + 35 * noise(rng, side_px, 14, falloff=2.5)).clip(0, 255).astype(np.uint8)
     ground = Ground(np.dstack([grey] * 3), 0.1)
     cameras = list(ground.route(rng, size))
@@ -237,7 +238,13 @@ def growth(n, folder, gps):
         near = animals[abs(animals @ [1, 1j] - camera.centre) < 1.1 * abs(camera.reach)]
         xy = camera.to_pixels(near)
         points.append(xy[((xy > 0) & (xy < size)).all(axis=1)])
-    del ground, grey
+    return paths, points, animals
+
+
+def growth(n, folder, gps):
+    # Painting the ground takes memory that is not linking's.
+    with ProcessPoolExecutor(1) as painter:
+        paths, points, animals = painter.submit(simulated_flight, n, folder, gps).result()
     layout, seconds = timed_layout(list(map(str, paths)))
     started = time.process_time()
     total, sharing = distinct(layout, points), (time.process_time() - started) / len(paths)

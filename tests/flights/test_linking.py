@@ -1,11 +1,16 @@
+import io
 import shutil
+import struct
 
 import numpy as np
+import PIL.Image
 import pytest
 
 from tests.flights.flying import Flight, layout_of, rough, untagged
 from wildtally.flights import features
 from wildtally.flights.linking import link_photos
+from wildtally.flights.metadata import Tags
+from wildtally.flights.neighbours import suspects
 from wildtally.onboarding.synthetic.drone import save_photo
 
 
@@ -42,7 +47,7 @@ def test_links_are_found_again_by_content(tmp_path, looked_at):
     assert all(link.first for link in link_photos(moved).links)
 
 
-def test_of_many_separate_pictures_only_a_sample_is_read(tmp_path, looked_at):
+def test_of_many_separate_pictures_only_a_sample_is_matched(tmp_path, looked_at):
     assert link_photos(saved(tmp_path, [rough(seed, 64, 64) for seed in range(200)])) is None
     assert len(looked_at) <= 50
 
@@ -51,6 +56,53 @@ def test_a_small_flight_among_many_separate_pictures_is_found(tmp_path):
     tiles = saved(tmp_path / "tiles", [np.full((16, 16, 3), k, np.uint8) for k in range(200)])
     flight = Flight.over(300, 260).save(tmp_path / "flight", untagged)
     assert link_photos([*tiles[:106], *flight, *tiles[106:]]).links
+
+
+@pytest.fixture(scope="module")
+def separate():
+    return [rough(seed, 64, 64) for seed in range(200)]
+
+
+def linked_among(paths):
+    return {end for link in link_photos(paths).links for end in (link.first, link.second)}
+
+
+@pytest.mark.parametrize("length", [2, 9])
+def test_a_few_overlapping_photos_that_the_sample_misses_are_found_by_name(
+    length, separate, tmp_path, looked_at
+):
+    flight = Flight.over(290, 760).photos[:length]
+    paths = saved(tmp_path, [*separate[:4], *flight, *separate[4:]])
+    assert linked_among(paths) == set(range(4, 4 + length))
+    assert not layout_of(paths).unplaced
+    assert len(looked_at) < 100
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        (Tags(time_s=1e9), Tags(time_s=1e9 + 2)),
+        (Tags(position=(5, 52)), Tags(position=(5, 52.0001))),
+        (Tags(height_m=30), Tags(height_m=30)),
+    ],
+    ids=["time", "gps", "drone"],
+)
+def test_two_overlapping_photos_far_apart_by_name_are_found_by_their_tags(tags, separate, tmp_path):
+    paths, photos = saved(tmp_path, separate), Flight.over(290, 400).photos
+    save_photo(photos[0], tmp_path / "005.jpg", tags[0])
+    save_photo(np.rot90(photos[1]), tmp_path / "150.jpg", tags[1])
+    assert linked_among(paths) == {5, 150}
+
+
+def test_a_cameras_own_thumbnail_stands_in_for_its_photo(tmp_path):
+    paths = [str(tmp_path / name) for name in ("a.jpg", "b.jpg")]
+    for path, photo in zip(paths, Flight.over(290, 400).photos, strict=False):
+        PIL.Image.fromarray(photo).save(small := io.BytesIO(), "JPEG")
+        # An empty first directory, and a second with the thumbnail's offset and length.
+        exif = struct.pack("<2sHIHIH", b"II", 42, 8, 0, 14, 2)
+        exif += struct.pack("<HHIIHHIII", 513, 4, 1, 44, 514, 4, 1, small.tell(), 0)
+        PIL.Image.new("RGB", (800, 600)).save(path, exif=b"Exif\0\0" + exif + small.getvalue())
+    assert suspects(paths)[1] == [(0, 1)]
 
 
 @pytest.mark.parametrize("moves", [False, True])

@@ -172,9 +172,8 @@ def fit_cameras(
     the ground's metres, or NaN. They keep a long flight from bending.
     """
     from scipy.sparse import diags_array
-    from scipy.sparse.linalg import splu
 
-    count = len(cameras)
+    count, solve = len(cameras), _Solver()
     lens = np.unique(list(map(str, lenses)), return_inverse=True)[1]
     own = np.arange(count * _OWN_TERMS).reshape(count, _OWN_TERMS)
     places = np.column_stack([own, own.size + lens]).astype(np.int32)
@@ -199,9 +198,7 @@ def fit_cameras(
             some = links[start : start + _LINKS_AT_ONCE]
             more, steeper = _normal_equations(values, places, some, tolerance)
             normal, slope = normal + more, slope + steeper
-        change = splu(
-            normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        ).solve(slope)
+        change = solve(normal, slope)
         values -= change / max(1, 4 * abs(change[places[:, 2:]]).max())
         if tolerance == _TIE_ERROR and abs(change[places[:, 2:]]).max() < _TIE_ERROR / 4:
             break
@@ -211,6 +208,32 @@ def fit_cameras(
         step_right = complex(np.exp(log_reach))
         fitted.append(Camera(camera.size, centre, step_right, stretch, tilt, float(terms[-1])))
     return fitted
+
+
+_QUICK_TO_FACTOR, _MOST_ITERATIONS = 300 * _OWN_TERMS, 50
+
+
+class _Solver:
+    """Solves each step's equations. To factor them costs more for each photo as a flight grows,
+    so a large one's are factored once, and that leads conjugate gradients on the later steps."""
+
+    def __init__(self) -> None:
+        self._factors: Any = None
+
+    def __call__(self, normal: Any, slope: NDArray[np.float64]) -> NDArray[np.float64]:
+        from scipy.sparse.linalg import LinearOperator, cg, splu
+
+        if self._factors is not None and len(slope) > _QUICK_TO_FACTOR:
+            guide = LinearOperator(normal.shape, self._factors.solve, dtype=float)
+            change, is_unsettled = cg(normal, slope, rtol=1e-4, maxiter=_MOST_ITERATIONS, M=guide)
+            if not is_unsettled:
+                return np.asarray(change)
+            del guide
+        self._factors = None  # Two sets would double the memory.
+        self._factors = splu(
+            normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
+        return np.asarray(self._factors.solve(slope))
 
 
 def link_errors(cameras: Sequence[Camera], links: Sequence[Link]) -> NDArray[np.float64]:

@@ -193,12 +193,13 @@ _INDEXED, _DIMENSIONS, _NEIGHBOURS = 400, 32, 8
 _SAMPLED_PHOTOS = 50
 _DIRECTIONS = 12
 _LEAST_VOTES = 3
+_MOST_IN_A_TREE = 250_000
 
 
 def look_alikes(features_of: Callable[[int], Features], count: int, most: int) -> list[list[int]]:
     """For each photo, the others with which it shares the most features, in that order.
 
-    One search tree holds some features of every photo, so that no pairs have to be tried.
+    Search trees hold some features of every photo, so that no pairs have to be tried.
     """
     sample = [
         features_of(k).descriptors[:_INDEXED] for k in range(0, count, count // _SAMPLED_PHOTOS + 1)
@@ -218,16 +219,14 @@ def look_alikes(features_of: Callable[[int], Features], count: int, most: int) -
     if starts[-1] <= _NEIGHBOURS:
         return [[] for _ in range(count)]
     owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(starts))
-    cv2.setRNGSeed(0)
-    tree = cv2.flann.Index(points[: starts[-1]], {"algorithm": 1, "trees": 2})
+    found_for, is_near = _nearest_features(points[: starts[-1]])
 
     def alike(photo: int) -> list[int]:
         own = slice(starts[photo], starts[photo + 1])
         if own.start == own.stop:
             return []
-        nearest = tree.knnSearch(points[own], _NEIGHBOURS, params={"checks": 32})
-        found, squares = np.asarray(nearest[0], np.intp), nearest[1]
-        is_vote = (squares < 0.6 * squares[:, -1:]) & (owners[found] != photo)
+        found = found_for[own]
+        is_vote = is_near[own] & (owners[found] != photo)
         # Features of the same ground have all turned by the same angle.
         turns = (angles[found] - angles[own, None])[is_vote]
         others, voters = np.unique(owners[found][is_vote], return_inverse=True)
@@ -239,3 +238,27 @@ def look_alikes(features_of: Callable[[int], Features], count: int, most: int) -
         return list(others[order[best[order] >= _LEAST_VOTES]].tolist())
 
     return [alike(photo) for photo in range(count)]
+
+
+def _nearest_features(points: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """Each point's neighbours, and which of them are clearly nearer than the last.
+
+    OpenCV clears a mark for every point of a tree at each query, so one tree for a large flight
+    would take time as the square of its size. The points are first halved along their widest axes.
+    """
+    found = np.empty((len(points), _NEIGHBOURS), np.int32)
+    is_near, parts = np.empty(found.shape, bool), [(np.arange(len(points)), _DIMENSIONS - 1)]
+    while parts:
+        own, axis = parts.pop()
+        if len(own) > _MOST_IN_A_TREE:
+            halves = np.array_split(own[np.argsort(points[own, axis], kind="stable")], 2)
+            parts += [(half, axis - 1) for half in halves]
+            continue
+        cv2.setRNGSeed(0)
+        tree = cv2.flann.Index(held := points[own], {"algorithm": 1, "trees": 2})
+        nearest, squares = tree.knnSearch(held, _NEIGHBOURS, params={"checks": 32})
+        found[own], is_near[own] = (
+            own[np.asarray(nearest, np.intp)],
+            squares < 0.6 * squares[:, -1:],
+        )
+    return found, is_near

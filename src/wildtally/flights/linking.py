@@ -3,11 +3,11 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Self
@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from wildtally.errors import ImageError
 from wildtally.flights.cameras import Link, Plane, Size, as_points
 from wildtally.flights.metadata import Tags, map_positions, read_tags
+from wildtally.flights.neighbours import Pair, suspects
 from wildtally.imagery.files import is_known_to_be_plain, open_image, read_facts
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.photo import MAX_PHOTO_PIXELS
@@ -32,8 +33,6 @@ from wildtally.versions import LINK_VERSION
 
 if TYPE_CHECKING:
     from wildtally.flights.features import Features
-
-Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -91,17 +90,58 @@ def link_photos(paths: Sequence[str]) -> Linked | None:
     """Link a survey's files, given in `name_order`. None if they are separate pictures.
 
     A sample is linked first, from small versions. Where that shows neither an overlap nor a
-    drone, the rest is not read.
+    drone, the rest is only glimpsed.
     """
     if len(paths) > _FEW_PHOTOS:
         sample = _sample(paths)
         seen = _link_once([paths[number] for number in sample], _GLANCE_PX)
         is_all = len(sample) == len(paths)
         if not (seen.links or any(shot.tags.height_m for shot in seen.shots)):
-            return seen if is_all else None
+            read = [paths[number] for number, it in zip(sample, seen.shots, strict=True) if it.size]
+            return seen if is_all else _link_few(paths, {Path(path).suffix for path in read})
         if is_all and all(math.prod(s.size or ()) <= (2 * _GLANCE_PX) ** 2 for s in seen.shots):
             return seen
     return _link_once(paths, _CLOSE_LOOK_PX)
+
+
+_TRIED_SUSPECTS, _AROUND = 48, 3
+
+
+def _link_few(paths: Sequence[str], suffixes: Collection[str]) -> Linked | None:
+    """Any photos that overlap among many that do not. The others keep only their position.
+
+    A TIFF is as a rule a scene, unless it has one of the `suffixes` of known photos.
+    """
+    photos = [
+        number
+        for number, path in enumerate(paths)
+        if is_known_to_be_plain(path) or Path(path).suffix in suffixes
+    ]
+    tags, pairs = suspects([paths[number] for number in photos])
+
+    def link(among: Iterable[int], side_px: int) -> tuple[list[int], Linked]:
+        chosen = sorted(set(among))
+        return chosen, _link_once([paths[photos[photo]] for photo in chosen], side_px)
+
+    flown = {photo for photo, own in enumerate(tags) if own.height_m}
+    shots, links = [Shot()] * len(paths), []
+    for number, own in zip(photos, tags, strict=True):
+        shots[number] = Shot(tags=own)
+    if flown or (pairs and link(chain(*pairs[:_TRIED_SUSPECTS]), _GLANCE_PX)[1].links):
+        wanted, seeds, reach = flown.union(*pairs), flown.union(*pairs), _AROUND
+        while seeds:
+            wanted.update(*(range(max(k - reach, 0), min(k + reach + 1, len(tags))) for k in seeds))
+            chosen, found = link(wanted, _CLOSE_LOOK_PX)
+            held = {chosen[end] for one in found.links for end in (one.first, one.second)}
+            # A series may go on beyond the photos that were chosen.
+            seeds = {k for k in held if {max(k - 1, 0), min(k + 1, len(tags) - 1)} - wanted}
+            reach *= 4
+        for photo, shot in zip(chosen, found.shots, strict=True):
+            if photo in held or photo in flown:
+                shots[photos[photo]] = shot
+        numbers = [photos[photo] for photo in chosen]
+        links = [Link(numbers[one.first], numbers[one.second], one.spots) for one in found.links]
+    return Linked(shots, links) if links or flown or any(own.position for own in tags) else None
 
 
 def _link_once(paths: Sequence[str], side_px: int) -> Linked:
