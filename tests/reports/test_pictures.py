@@ -14,9 +14,9 @@ from wildtally.reports.figures import (
     HeatMapItem,
     crop_gallery,
     heat_map_gallery,
-    heat_map_overlay,
     wrapped,
 )
+from wildtally.reports.heat import heat_map_overlay
 from wildtally.reports.training import learning_curves
 
 pytestmark = pytest.mark.filterwarnings("error")

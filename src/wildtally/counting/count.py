@@ -17,7 +17,6 @@ from wildtally.counting.duplicates import (
     with_copies,
 )
 from wildtally.counting.flights import (
-    Mosaic,
     held,
     share_flight,
     with_doubts,
@@ -35,13 +34,13 @@ from wildtally.counting.folder import (
     ModelRecord,
     results_folder,
 )
-from wildtally.counting.mosaics import flight_blocks, gap_figures, write_layers
+from wildtally.counting.highlights import Highlights
+from wildtally.counting.mosaics import gap_figures, write_layers
 from wildtally.counting.overlaps import Overlap
 from wildtally.counting.plan import CountPlan
-from wildtally.counting.report import count_report
+from wildtally.counting.report import Findings, count_report
 from wildtally.counting.summary import summarise
 from wildtally.counting.writers import (
-    Drifted,
     detection_writer,
     drifted_regions,
     heat_map_paths,
@@ -200,7 +199,8 @@ def count_images(
     counter = load_counter(bundle, runtime=runtime)
     plan = CountPlan.of(images, counter, overlap)
     with results_folder(out) as draft:
-        counts, drifted, mosaics, twins = _count_into(draft, plan, counter, heat_maps=heat_maps)
+        found, twins = _count_into(draft, plan, counter, heat_maps=heat_maps)
+        counts, drifted, mosaics = found.counts, found.drifted, found.mosaics
         write_table(draft / COUNTS, counts)
         summary = {
             **summarise(counts, card.classes),
@@ -220,8 +220,7 @@ def count_images(
         summary["overlap"] |= gap_figures(mosaics)
         write_layers(draft / GEOPACKAGE, mosaics)
         write_drifted(draft, drifted)
-        pictured = flight_blocks(summary, mosaics, card.imagery)
-        count_report(summary, drifted, card.imagery, pictured).write(draft / REPORT)
+        count_report(summary, found, card).write(draft / REPORT)
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
     return cast(CountSummary, summary)
@@ -229,8 +228,8 @@ def count_images(
 
 def _count_into(
     draft: Path, plan: CountPlan, counter: Counter, *, heat_maps: bool
-) -> tuple[pd.DataFrame, list[Drifted], list[Mosaic], list[PassedOver]]:
-    """Write what is too large to keep. Gives the rows of counts.csv, and what the report needs."""
+) -> tuple[Findings, list[PassedOver]]:
+    """Write what is too large to keep. Gives the rest, and the files that were passed over."""
     images, card = plan.images, counter.suitability.card
     maps: Sequence[Path | None] = [None] * len(images)
     if heat_maps:
@@ -238,7 +237,7 @@ def _count_into(
         maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
     targets = map(plan.target, images.itertuples(), maps)
     rows, regions, pictures, tallies = [], {}, {}, {}
-    waiting = worth_holding(plan.flights)
+    waiting, highlights = worth_holding(plan.flights), Highlights(card)
     points = detection_writer(draft, card.classes, photos_overlap=bool(waiting))
     with points if counter.finds_points else nullcontext() as write_points:
         results = track(counter.count(fetched(targets)), "Counting", total=len(images))
@@ -248,6 +247,7 @@ def _count_into(
                 if not (is_copy := row in plan.copies.index):
                     regions[row] = drifted_regions(result)
                     pictures[row] = Picture(result.target.files, result.facts, result.sketch)
+                    highlights.add(row, result)
                 write_overlay(result, card.imagery)
                 if row in waiting:
                     tallies[row] = held(result)
@@ -268,7 +268,8 @@ def _count_into(
     counts = _with_overlaps(counts, plan.overlaps, draft)
     counts = with_flights(counts, plan.flights, mosaics, card.classes, draft)
     counts = with_doubts(counts, plan.scales.doubts)
-    return with_copies(counts, copies).drop(spare), drifted, mosaics, twins
+    counts = with_copies(counts, copies).drop(spare)
+    return Findings(counts, highlights, drifted, plan.flights, mosaics), twins
 
 
 def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:

@@ -1,21 +1,27 @@
-"""A count as a page: its totals, what failed, and what the model may not know."""
+"""A count as a page: its totals, its imagery, what failed, and what the model may not know."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from wildtally.counting.duplicates import copies_text
-from wildtally.counting.folder import COUNTS, DRIFT, SUMMARY
+from wildtally.counting.duplicates import copies_text, without_copies
+from wildtally.counting.flights import Mosaic
+from wildtally.counting.folder import COUNTS, DISTINCT, DRIFT, SUMMARY
+from wildtally.counting.gallery import part_text, picture_blocks, read_reduced
+from wildtally.counting.highlights import Highlights
+from wildtally.counting.maps import map_blocks, photo_grounds
+from wildtally.counting.mosaics import flight_blocks
 from wildtally.counting.scales import scale_text
 from wildtally.counting.writers import Drifted
-from wildtally.imagery.geo import Window
-from wildtally.imagery.preview import to_rgb
+from wildtally.flights.survey import Flight
 from wildtally.inference.drift import FLAGGED_BY_CHANCE
 from wildtally.labels.marks import places_in
-from wildtally.models.bundle import Imagery
+from wildtally.models.bundle import Card, Imagery
 from wildtally.reports.page import (
     UNDEFINED,
     Block,
@@ -31,16 +37,28 @@ from wildtally.reports.page import (
 )
 from wildtally.reports.passed_over import passed_over_blocks
 
-_MOST_LISTED, _MOST_SHOWN = 100, 12
+_MOST_LISTED, _MOST_SHOWN, _MOST_IMAGES = 100, 12, 1000
 _COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8
 
 
-def count_report(
-    summary: Mapping[str, Any],
-    drifted: Sequence[Drifted],
-    imagery: Imagery,
-    flights: Sequence[Block] = (),
-) -> Report:
+@dataclass(frozen=True)
+class Findings:
+    """What the report shows, beyond the summary."""
+
+    counts: pd.DataFrame
+    """The rows of counts.csv."""
+    highlights: Highlights
+    drifted: Sequence[Drifted]
+    flights: Sequence[Flight]
+    mosaics: Sequence[Mosaic]
+
+
+def count_report(summary: Mapping[str, Any], found: Findings, card: Card) -> Report:
+    """Its size has a bound that no survey passes."""
+    counts, name = without_copies(found.counts), _namer(found.counts["image"])
+    is_ok = counts["status"] == "ok"
+    pictured = {row for mosaic in found.mosaics if mosaic.crs for row in mosaic.shares}
+    grounds = found.highlights.grounds | photo_grounds(found.flights, counts[is_ok], pictured)
     images, failed = summary["images"], summary["failed"]
     checked = summary["drift"]["checked"]
     return Report(
@@ -70,13 +88,16 @@ def count_report(
                 "Totals": _totals(summary),
                 "Failures": _notes("Images that could not be counted", summary["failures"]),
                 "In doubt": _notes("Images that leave the total incomplete", summary["doubts"]),
-                "Overlapping photos": list(flights),
+                "Overlapping photos": flight_blocks(summary, found.mosaics, card.imagery),
+                **picture_blocks(found.highlights, counts.index[is_ok], card, name),
+                "Map": map_blocks(grounds, counts[is_ok]),
+                "Images": [_images(counts, found.highlights.uncertainty, name)],
                 "Scale": [
                     Text(text=f"{scale_text(one)}.") for one in summary["scales"][:_MOST_LISTED]
                 ],
                 "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
                 "Passed over": passed_over_blocks(summary["passed_over"], SUMMARY),
-                "Drift": _drift(summary, drifted, imagery),
+                "Drift": _drift(summary, found.drifted, card.imagery),
             }.items()
             if blocks
         ],
@@ -99,8 +120,57 @@ def _totals(summary: Mapping[str, Any]) -> list[Block]:
         for survey in surveys
     ]
     columns = [*map(str.capitalize, places or ["survey"]), "Images", "Failed", "Flagged"]
-    caption = "Within a survey, ground that several images show counts once."
-    return [Table(caption=caption, columns=[*columns, *classes, "Total"], rows=rows)]
+    caption = "Within a survey, ground that several images show counts once"
+    return [_listing(caption, [*columns, *classes, "Total"], rows, SUMMARY)]
+
+
+def _namer(paths: pd.Series) -> Callable[[str], str]:
+    """Leaves out the folders that all paths share."""
+    first, last = paths.min(), paths.max()
+    ends = (end for end in range(1, len(first)) if first[end - 1] == "/")
+    shared = max((end for end in ends if last.startswith(first[:end])), default=0)
+    return lambda path: path[shared:]
+
+
+def _images(
+    counts: pd.DataFrame, uncertainty: Mapping[int, float], name: Callable[[str], str]
+) -> Table:
+    columns = {
+        "Count": counts["count"],
+        **({"Distinct": counts[DISTINCT]} if DISTINCT in counts else {}),
+        "Uncertainty": pd.Series(uncertainty, counts.index, float),
+        "Drift": counts["drift_share"],
+    }
+    figures = pd.DataFrame(columns).astype(float)
+    # The top of each column, so that to sort by any of them shows the survey's true extremes.
+    places = figures[figures > 0].rank(method="first", ascending=False).min(axis=1)
+    figures = figures.loc[places.sort_values(kind="stable").index[:_MOST_IMAGES]]
+    figures = figures.sort_values("Count", ascending=False, kind="stable")
+    formats = {"Uncertainty": "{:,.1f}", "Drift": "{:.0%}"}
+    is_whole = (figures["Count"].dropna() % 1 == 0).all()
+    texts = [
+        values.map(formats.get(str(column), "{:,.0f}" if is_whole else "{:z,.1f}").format).where(
+            values.notna(), UNDEFINED
+        )
+        for column, values in figures.items()
+    ]
+    shown = counts.loc[figures.index]
+    names = [shown["image"].map(name), *(shown[place].map(named) for place in places_in(counts))]
+    signs = shown["drift"].where(shown["status"] == "ok", "failed")
+    notes = {"Note": signs} if signs.any() else {}
+    caption = (
+        "Click a heading to sort. Uncertainty ranks the images for checking, and is no interval. "
+        "Drift is the share of an image that is unlike the training imagery."
+    )
+    if len(shown) < len(counts):
+        caption += f" These are the {len(shown):,} of the {len(counts):,} in {COUNTS} that come"
+        caption += " highest in some column."
+    return Table(
+        caption=caption,
+        columns=["Image", *map(str.capitalize, places_in(counts)), *columns, *notes],
+        rows=list(map(list, zip(*names, *texts, *notes.values(), strict=True))),
+        is_sortable=True,
+    )
 
 
 def _notes(caption: str, noted: Sequence[Mapping[str, str]]) -> list[Block]:
@@ -138,7 +208,7 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
         [
             str(number),
             str(Path(*Path(region.files.image).parts[-2:])),
-            _part(region.window),
+            part_text(region.window),
             region.signs,
             f"{region.score:.1f}",
             total_text(region.count),
@@ -165,10 +235,6 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
     ]
 
 
-def _part(window: Window) -> str:
-    return f"{window.width}×{window.height} px at {window.col}, {window.row}"
-
-
 def _contact_sheet(regions: Sequence[Drifted], imagery: Imagery) -> bytes:
     """Drawn with Pillow, because importing Matplotlib takes longer than counting a photo."""
     step = _PICTURE_PX + _GAP_PX
@@ -187,11 +253,5 @@ def _contact_sheet(regions: Sequence[Drifted], imagery: Imagery) -> bytes:
 
 
 def _picture(region: Drifted, imagery: Imagery) -> Image.Image:
-    box = region.window
-    # Pillow does the last halving or less, which spares most regions the import of SciPy.
-    scale = 1 / max(max(box.width, box.height) // _PICTURE_PX, 1)
-    corner = (int(length * scale) for length in (box.col, box.row))
-    window = Window(*corner, *(max(int(side * scale), 1) for side in (box.width, box.height)))
     with imagery.open(region.files) as image:
-        pixels = image.resized(*image.facts.scaled_size(scale)).read(window)
-        return Image.fromarray(to_rgb(pixels, image.facts.bands))
+        return Image.fromarray(read_reduced(image, [region.window], _PICTURE_PX)[0])

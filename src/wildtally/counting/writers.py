@@ -14,6 +14,7 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from wildtally.counting.folder import DETECTIONS, DISTINCT, DRIFT, GEOPACKAGE
 from wildtally.errors import ImageError
@@ -24,6 +25,7 @@ from wildtally.inference.counter import POINT_COLUMNS, Tally
 from wildtally.inference.drift import signs_of, unlike
 from wildtally.inference.peaks import Detections
 from wildtally.models.bundle import Imagery
+from wildtally.reports.heat import LEAST_PEAK, heat_map_overlay
 from wildtally.storage.files import whole
 from wildtally.storage.tables import column_writer, table_writer
 
@@ -188,8 +190,6 @@ def detection_writer(
 
 
 _LONGEST_PX = 1600
-# An animal is spread over a few cells, so this keeps the noise of an empty image from glowing.
-_LEAST_PEAK = 0.05
 
 
 def heat_map_paths(images: Sequence[str], folder: Path, suffix: str) -> list[Path]:
@@ -211,16 +211,10 @@ def write_overlay(tally: Tally, imagery: Imagery) -> None:
     """Paint a regressor's heat over its image. A detector has written its own map."""
     if tally.heat is None or not (path := tally.target.map_path):
         return
-    from PIL import Image
-
-    from wildtally.reports.figures import heat_map_overlay
-
     with imagery.open(tally.target.files) as image:
         rgb = thumbnail(image, _LONGEST_PX)
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(heat_map_overlay(rgb, tally.heat, least_peak=_LEAST_PEAK)).save(
-        path, quality=90
-    )
+    Image.fromarray(heat_map_overlay(rgb, tally.heat, least_peak=LEAST_PEAK)).save(path, quality=90)
 
 
 @dataclass(frozen=True)

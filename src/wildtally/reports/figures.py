@@ -1,4 +1,4 @@
-"""The look that all figures share, heat maps, and galleries of pictures."""
+"""The look that all figures share, and galleries of pictures."""
 
 import io
 import textwrap
@@ -10,13 +10,13 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageEnhance
+from PIL import Image
 
+from wildtally.reports.heat import heat_map_overlay, positive_part
 from wildtally.reports.page import Figure, named
 
 INK, GREY, PALE = "#1d2a32", "#7d8b94", "#e3e8eb"
@@ -106,35 +106,6 @@ def to_figure(canvas: Canvas, name: str, caption: str, *, photographic: bool = F
     else:
         canvas.savefig(file, format="png")
     return Figure(name=name, caption=caption, image=file.getvalue())
-
-
-_LEVELS = np.linspace(0, 1, 256)
-_COLOURS = colormaps["inferno"](0.3 + 0.65 * _LEVELS, bytes=True)[:, :3]
-_OPACITY = (255 * 0.8 * np.minimum(2.2 * _LEVELS, 1)).astype(np.uint8)
-
-
-def positive_part(heat: NDArray[np.floating]) -> NDArray[np.float32]:
-    """What adds to the count. Cells that were not surveyed (NaN) add nothing."""
-    return np.where(np.isfinite(heat) & (heat > 0), heat, 0).astype(np.float32)
-
-
-def heat_map_overlay(
-    rgb: NDArray[np.uint8], heat: NDArray[np.floating], *, least_peak: float = 0.0
-) -> NDArray[np.uint8]:
-    """The image in grey, turning purple and then yellow where `heat` is high.
-
-    `heat` covers the whole image, on a grid of any size. Its highest value is full yellow, unless
-    that is under `least_peak`: this keeps the faint noise of an empty image from glowing.
-    """
-    positive = positive_part(heat)
-    peak = max(float(positive.max()), least_peak) or 1.0
-    photo = Image.fromarray(rgb)
-    levels = Image.fromarray(np.rint(positive / peak * 255).astype(np.uint8))
-    levels = levels.resize(photo.size, Image.Resampling.BILINEAR)
-    opacity = levels.point(_OPACITY.tolist())
-    levels.putpalette(_COLOURS.tobytes())
-    ground = ImageEnhance.Brightness(photo.convert("L")).enhance(0.8).convert("RGB")
-    return np.asarray(Image.composite(levels.convert("RGB"), ground, opacity))
 
 
 _THUMBNAIL_PX = 480

@@ -1,6 +1,7 @@
 """A report as data, how its figures are written, and its rendering as one HTML file."""
 
 import base64
+import hashlib
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +44,7 @@ class Table(Part):
     columns: list[str]
     rows: list[list[str]]
     links: list[str] = Field([], description="A file for each row's first cell, or blank.")
+    is_sortable: bool = False
 
     @property
     def numeric_columns(self) -> set[int]:
@@ -63,7 +65,53 @@ class Figure(Part):
 
     @property
     def data_uri(self) -> str:
-        return f"data:image/{self.image_format};base64,{base64.b64encode(self.image).decode()}"
+        return _data_uri(self.image_format, self.image)
+
+
+class Circles(Part):
+    colour: str
+    style: Literal["ring", "broken", "filled"] = "ring"
+    circles: list[tuple[float, float, float]] = Field([], description="x, y and radius.")
+    label: str = ""
+
+
+class Line(Part):
+    style: Literal["grid", "outline", "bar"]
+    points: list[tuple[float, float]]
+
+
+class Label(Part):
+    x: float
+    y: float
+    text: str
+
+
+class Picture(Part):
+    """A photo or a map. What is drawn on it stays sharp when it is enlarged."""
+
+    title: str
+    detail: str
+    size: tuple[int, int]
+    image: bytes = Field(b"", repr=False, description="A JPEG file.")
+    marks: list[Circles] = []
+    lines: list[Line] = []
+    labels: list[Label] = []
+
+    @property
+    def data_uri(self) -> str:
+        return _data_uri("jpeg", self.image)
+
+
+class Gallery(Part):
+    kind: Literal["gallery"] = "gallery"
+    caption: str
+    pictures: list[Picture]
+    legend: list[Circles] = []
+    is_wide: bool = Field(False, description="Whether each picture has the page's width.")
+
+
+def _data_uri(image_format: str, image: bytes) -> str:
+    return f"data:image/{image_format};base64,{base64.b64encode(image).decode()}"
 
 
 class Headline(Part):
@@ -72,7 +120,7 @@ class Headline(Part):
     detail: str = ""
 
 
-Block = Annotated[Text | Table | Figure, Field(discriminator="kind")]
+Block = Annotated[Text | Table | Figure | Gallery, Field(discriminator="kind")]
 
 
 class Section(Part):
@@ -110,9 +158,17 @@ class Report(Part):
 
     def write(self, path: AnyPath, *, links_from: str = "./") -> None:
         """Write one HTML file that loads nothing, and in which all text stays text."""
-        source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+        source, script = (
+            resources.files(__package__).joinpath(name).read_text("utf-8")
+            for name in ("report.html.jinja", "sorting.js")
+        )
+        blocks = (block for section in self.sections for block in section.blocks)
+        script *= any(isinstance(block, Table) and block.is_sortable for block in blocks)
+        # The page lets no script run but the one with this digest.
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        write_text(path, template.render(report=self, links_from=links_from))
+        page = template.render(report=self, links_from=links_from, script=script, digest=digest)
+        write_text(path, page)
 
 
 UNDEFINED = "–"

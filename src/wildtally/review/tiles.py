@@ -15,6 +15,7 @@ from wildtally.imagery.files import open_image
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import PIECE_PX, Image, ImageFiles, Pixels
 from wildtally.imagery.preview import Stretch
+from wildtally.reports.heat import heat_map_overlay
 from wildtally.review.clicks import Item
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import digest_of
@@ -178,8 +179,6 @@ class Pyramid:
         self.share_read = 1.0
 
     def _with_heat(self, rgb: Rgb, window: Window, factor: int) -> Rgb:
-        from wildtally.reports.figures import heat_map_overlay
-
         full = self._view(1, of_heat=True)
         assert full
         rest = max(factor * full.facts.width // self.facts.width, 1)
