@@ -1,5 +1,7 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,9 @@ from tests.flights.flying import RESOLUTION_M, Flight, markers_in, untagged
 from tests.flights.models import MarkerRuntime, write_model
 from wildtally.counting.count import count
 from wildtally.errors import WildtallyError
+from wildtally.labels.points import read_labels
+from wildtally.storage.ownership import is_as_written
+from wildtally.study.settings import LabelSource
 
 MARKERS = 40
 
@@ -138,6 +143,19 @@ def test_an_audit_is_of_distinct_animals(flight, counted, tmp_path):
     sheet.assign(count=seen.round().astype(int)).to_csv(planned["sheet"], index=False)
     estimate = wildtally.audit_estimate(tmp_path / "out")
     assert (estimate["model_total"], estimate["total"]) == (MARKERS, seen.round().sum())
+
+
+def test_a_map_of_detections_is_labels_only_once_it_is_edited(flight, counted, tmp_path):
+    flight.save(tmp_path / "photos")
+    counted()
+    file = tmp_path / "out/detections.gpkg"
+    sources = [LabelSource(path=str(file), layer="detections")]
+    with pytest.raises(WildtallyError, match="only a model's guesses"):
+        read_labels(sources, [])
+    assert is_as_written(file)
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("DELETE FROM detections WHERE fid = 1")
+    assert not is_as_written(file)
 
 
 def test_an_export_has_whole_photos_with_all_their_animals(flight, counted, tmp_path):

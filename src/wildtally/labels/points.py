@@ -19,6 +19,8 @@ from wildtally.labels.marks import CHECKED_AREA, PLACE_COLUMNS
 from wildtally.labels.placement import ANY_IMAGE, UNKNOWN, named_images, place
 from wildtally.labels.repeats import without_repeats
 from wildtally.labels.sources import LabelSet, read_sources
+from wildtally.storage.ownership import is_as_written
+from wildtally.storage.paths import as_path
 from wildtally.study.settings import LabelSource
 
 _PAIR = ["target", "observer"]
@@ -59,6 +61,9 @@ class Placed:
 def read_labels(sources: Sequence[LabelSource], images: Sequence[LabelledImage]) -> Labels:
     """Read every source. What a source or its path says overrides the file's own columns."""
     labels, catalog = read_sources(sources), _catalog(images)
+    for file in labels.files["file"]:
+        if file.endswith("/detections.gpkg") and is_as_written(as_path(file)):
+            raise WildtallyError(f"{file} holds only a model's guesses: correct it in a GIS first")
     require_one_spelling(labels.marks)
     placed = on_images(labels, images)
     rows, pieces = checked_areas(placed.rows)

@@ -150,6 +150,13 @@ def amend(folder: AnyPath, name: str, change: Callable[[str], str]) -> None:
     write_text(file, new)
 
 
+def is_as_written(file: AnyPath) -> bool:
+    """Whether it is one of an output's files, which nobody has changed."""
+    outputs = _read_manifest(file.parent).values()
+    known = [digest for files in outputs for digest in files.get(file.name, ())]
+    return bool(known) and _digest(file, known) in known
+
+
 def marked_by(name: str, keys: Set[str], globs: Collection[str]) -> Recogniser:
     """An `Output.recognise` for folders in which a JSON file of that name has those keys."""
 
