@@ -211,9 +211,9 @@ def _ground(tally: Tally, parts: tuple[int, int]) -> Ground:
     assert place is not None
     crs = sys.intern(place.crs)  # It is a kilobyte, and the same for thousands of tiles.
     corners = place.to_map(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * size)
-    if parts == (1, 1):
+    if parts == (1, 1) or not tally.count:
         return Ground(crs, corners, corners.mean(axis=0)[None], np.array([tally.count]))
-    grid = min(2 * parts[0], _MAP_CELLS), min(2 * parts[1], _MAP_CELLS)
+    grid = min(6 * parts[0], _MAP_CELLS), min(6 * parts[1], _MAP_CELLS)
     xy, weights = _animals(tally)
     counts = np.bincount(_cells(xy, tally, grid), weights, math.prod(grid)).astype(float)
     cells = np.flatnonzero(counts)

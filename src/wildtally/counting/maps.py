@@ -70,9 +70,7 @@ def _in_degrees(grounds: Sequence[Ground]) -> Iterator[tuple[Points, Points, Poi
         by_crs[ground.crs].append(ground)
     for crs, own in by_crs.items():
         corners = np.vstack([one.corners for one in own])
-        # With each image's centre, so that an empty one is on the map too.
-        places = np.vstack([corners.reshape(-1, 4, 2).mean(axis=1), *(one.places for one in own)])
-        counts = np.hstack([np.zeros(len(own)), *(one.counts for one in own)])
+        places, counts = np.vstack([it.places for it in own]), np.hstack([it.counts for it in own])
         with suppress(ImageError):
             corners = reproject(corners, source=crs, target=_DEGREES)
             places = reproject(places, source=crs, target=_DEGREES)
@@ -84,7 +82,7 @@ def _map(title: str, grounds: Sequence[Ground]) -> Picture | None:
     if not (parts := list(_in_degrees(grounds))):
         return None
     corners, places, counts = (np.concatenate(part) for part in zip(*parts, strict=True))
-    if len(np.unique(places[:1000], axis=0)) < 2:
+    if not np.ptp(places, axis=0).any():
         return None
     for degrees in (corners, places):  # A survey may straddle the date line.
         degrees[:, 0] -= 360 * np.round((degrees[:, 0] - parts[0][0][0, 0]) / 360)

@@ -67,7 +67,11 @@ def flight_blocks(summary: Any, mosaics: Sequence[Mosaic], imagery: Imagery) -> 
     if len(groups) > _MOST_SHOWN:
         text += f" The {_MOST_SHOWN} largest of {len(groups):,} groups of photos are shown."
     figures = [
-        Figure(name=f"flight-{number}", caption=_caption(mosaic), image=_draw(mosaic, imagery))
+        Figure(
+            name=f"flight-{number}",
+            caption=_caption(mosaic),
+            image=_draw(mosaic, imagery, max(len(mosaic.shares) / len(groups[0].shares), 0.1)),
+        )
         for number, mosaic in enumerate(groups[:_MOST_SHOWN], start=1)
     ]
     return [Text(text=text), *figures]
@@ -108,9 +112,9 @@ class _Sheet:
     size: tuple[int, int]
 
     @classmethod
-    def around(cls, shapes: Sequence[Any]) -> "_Sheet":
+    def around(cls, shapes: Sequence[Any], room: float) -> "_Sheet":
         left, bottom, right, top = shapely.total_bounds(shapes).tolist()
-        scale = min(_WIDTH_PX / (right - left), _HEIGHT_PX / (top - bottom))
+        scale = min(_WIDTH_PX / (right - left), _HEIGHT_PX / (top - bottom)) * math.sqrt(room)
         width, height = (
             round(side * scale) + 2 * _BORDER_PX for side in (right - left, top - bottom)
         )
@@ -128,11 +132,12 @@ class _Sheet:
         return [self.to_sheet(ring).ravel().tolist() for ring in corners if len(ring)]
 
 
-def _draw(mosaic: Mosaic, imagery: Imagery) -> bytes:
+def _draw(mosaic: Mosaic, imagery: Imagery, room: float) -> bytes:
+    """`room` is the share of the full area that the drawing may take."""
     from scipy.ndimage import map_coordinates
 
     shares = [share for share in mosaic.shares.values() if not share.ground.is_empty]
-    sheet = _Sheet.around([share.footprint for share in shares])
+    sheet = _Sheet.around([share.footprint for share in shares], room)
     canvas = np.full((*sheet.size[::-1], 3), 255, np.uint8)
     hottest = max(
         (float(s.tally.heat.max()) for s in shares if s.tally.heat is not None), default=0

@@ -12,18 +12,21 @@ from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import read_table
 from wildtally.storage.transfers import on_disk
 
-# Of the way from the threshold to certainty.
-_BORDERLINE_MARGIN = 1 / 3
-
 
 def borderline(scores: ArrayLike, threshold: float) -> NDArray[np.float64]:
-    """For each detection, from 1 at the threshold to 0 well above it.
+    """For each detection, from 1 at the threshold to 0 where its odds are e times as good.
+
+    Odds hold for a model whose scores are all low, too.
 
     >>> borderline([0.4, 0.5, 0.9], threshold=0.4).round(2).tolist()
-    [1.0, 0.5, 0.0]
+    [1.0, 0.59, 0.0]
     """
-    margins = (np.asarray(scores, float) - threshold) / max(1 - threshold, 1e-6)
-    return np.asarray(1 - margins / _BORDERLINE_MARGIN).clip(0, 1)
+    return np.asarray(1 + _log_odds(threshold) - _log_odds(scores)).clip(0, 1)
+
+
+def _log_odds(scores: ArrayLike) -> NDArray[np.float64]:
+    chances = np.asarray(scores, float).clip(1e-6, 1 - 1e-6)
+    return np.asarray(np.log(chances / (1 - chances)))
 
 
 def uncertainty(count: Any, drift_share: Any, borderline_sum: Any = None) -> Any:
