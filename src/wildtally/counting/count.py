@@ -17,6 +17,7 @@ from wildtally.counting.duplicates import (
     with_copies,
 )
 from wildtally.counting.flights import (
+    Mosaic,
     held,
     share_flight,
     with_doubts,
@@ -41,6 +42,7 @@ from wildtally.counting.plan import CountPlan
 from wildtally.counting.report import Findings, count_report
 from wildtally.counting.summary import summarise
 from wildtally.counting.writers import (
+    Drifted,
     detection_writer,
     drifted_regions,
     heat_map_paths,
@@ -199,8 +201,9 @@ def count_images(
     counter = load_counter(bundle, runtime=runtime)
     plan = CountPlan.of(images, counter, overlap)
     with results_folder(out) as draft:
-        found, twins = _count_into(draft, plan, counter, heat_maps=heat_maps)
-        counts, drifted, mosaics = found.counts, found.drifted, found.mosaics
+        counts, drifted, mosaics, twins = _count_into(
+            draft, plan, counter, highlights := Highlights(card), heat_maps=heat_maps
+        )
         write_table(draft / COUNTS, counts)
         summary = {
             **summarise(counts, card.classes),
@@ -220,6 +223,7 @@ def count_images(
         summary["overlap"] |= gap_figures(mosaics)
         write_layers(draft / GEOPACKAGE, mosaics)
         write_drifted(draft, drifted)
+        found = Findings(counts, highlights, drifted, plan.flights, mosaics)
         count_report(summary, found, card).write(draft / REPORT)
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
@@ -227,9 +231,9 @@ def count_images(
 
 
 def _count_into(
-    draft: Path, plan: CountPlan, counter: Counter, *, heat_maps: bool
-) -> tuple[Findings, list[PassedOver]]:
-    """Write what is too large to keep. Gives the rest, and the files that were passed over."""
+    draft: Path, plan: CountPlan, counter: Counter, highlights: Highlights, *, heat_maps: bool
+) -> tuple[pd.DataFrame, list[Drifted], list[Mosaic], list[PassedOver]]:
+    """Write what is too large to keep. Gives the rows of counts.csv, and what the report needs."""
     images, card = plan.images, counter.suitability.card
     maps: Sequence[Path | None] = [None] * len(images)
     if heat_maps:
@@ -237,7 +241,7 @@ def _count_into(
         maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
     targets = map(plan.target, images.itertuples(), maps)
     rows, regions, pictures, tallies = [], {}, {}, {}
-    waiting, highlights = worth_holding(plan.flights), Highlights(card)
+    waiting = worth_holding(plan.flights)
     points = detection_writer(draft, card.classes, photos_overlap=bool(waiting))
     with points if counter.finds_points else nullcontext() as write_points:
         results = track(counter.count(fetched(targets)), "Counting", total=len(images))
@@ -268,8 +272,7 @@ def _count_into(
     counts = _with_overlaps(counts, plan.overlaps, draft)
     counts = with_flights(counts, plan.flights, mosaics, card.classes, draft)
     counts = with_doubts(counts, plan.scales.doubts)
-    counts = with_copies(counts, copies).drop(spare)
-    return Findings(counts, highlights, drifted, plan.flights, mosaics), twins
+    return with_copies(counts, copies).drop(spare), drifted, mosaics, twins
 
 
 def _with_overlaps(counts: pd.DataFrame, overlaps: dict[int, Overlap], out: Path) -> pd.DataFrame:
