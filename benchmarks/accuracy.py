@@ -5,11 +5,16 @@
 STUDIES holds the folders `seals` and `trees`, as `studies/public.py` writes them. Each result is
 kept in --out, so a rerun trains only what is missing, and goes on from its last epoch. Use a new
 --out after a change to wildtally. With --report it trains nothing.
+
+With --images, a case of the seals has only so many of the training tiles, drawn by the seed, and
+seeds 0, 1 and 2 are each tested on their own third of the test tiles.
 """
 
 import argparse
 import json
 import os
+import random
+import shutil
 import time
 from itertools import product
 from pathlib import Path
@@ -20,6 +25,7 @@ from hard_surveys import MAKERS, write_survey
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.storage.files import read_json, write_json
+from wildtally.storage.tables import write_table
 from wildtally.study.loading import load_study
 from wildtally.tasks.registry import task_for
 from wildtally.training.train import read_history, train_bundle
@@ -41,10 +47,24 @@ def study_of(case, studies, out):
     return path
 
 
+def drawn(study, images, seed, folder):
+    """A study of so many training tiles, of whose groups a fifth is for validation."""
+    table = pd.read_csv(study.parent / "images.csv").sort_values("image")
+    chosen = random.Random(seed).sample(list(table["image"][table["split"] == "train"]), images)
+    learning = table.set_index("image").loc[chosen].reset_index()
+    learning.loc[learning["group"].isin(learning["group"].unique()[::5]), "split"] = "val"
+    table = pd.concat([learning, table[table["split"] == "test"][seed % 3 :: 3]])
+    boxes = pd.read_csv(study.parent / "boxes.csv")
+    write_table(folder / "images.csv", table)
+    write_table(folder / "boxes.csv", boxes[boxes["image"].isin(table["image"])])
+    return Path(shutil.copy(study, folder))
+
+
 def measure(study, overrides):
     started = time.process_time()
     data, _ = split_dataset(validate_study(load_study(study, overrides)).dataset, Ledger())
     bundle = train_bundle(data, on_epoch=lambda _: None)
+    training_minutes = (time.process_time() - started) / 60
     test = task_for(data).assess(bundle)[0].metrics["test"]
     errors = read_history(bundle)["val_error"]
     median = pd.Series([sample.count for sample in data.samples("train")]).median()
@@ -54,6 +74,7 @@ def measure(study, overrides):
         "mae_of_guessing": (truth - median).abs().mean(),
         "val_error": errors.min(),
         "epochs": len(errors),
+        "training_cpu_minutes": training_minutes,
         # Of an interrupted run, only the last part is counted.
         "cpu_minutes": (time.process_time() - started) / 60,
     }
@@ -77,6 +98,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--out", type=Path, default=Path(".wildtally/accuracy"))
+    parser.add_argument("--images", type=int, help="how many training tiles of the seals to draw")
     parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
@@ -85,10 +107,14 @@ def main():
     results = options.out / "results"
     for seed, case in product([] if options.report else options.seeds, options.cases):
         overrides = [*options.set, f"seed={seed}"]
-        path = results / f"{','.join([case, *overrides])}.json"
+        name = f"{case}-{options.images}" if options.images else case
+        path = results / f"{','.join([name, *overrides])}.json"
         if not path.exists():
-            figures = measure(study_of(case, options.studies, options.out), overrides)
-            run = {"case": case, "settings": " ".join(options.set), "seed": seed, **figures}
+            study = study_of(case, options.studies, options.out)
+            if options.images:
+                study = drawn(study, options.images, seed, options.out / f"{name}-{seed}")
+            figures = measure(study, overrides)
+            run = {"case": name, "settings": " ".join(options.set), "seed": seed, **figures}
             write_json(path, run)
             print(json.dumps(run), flush=True)
     print(report(results))

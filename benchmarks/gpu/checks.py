@@ -13,9 +13,10 @@ from wildtally.inference.counter import Target
 from wildtally.inference.loading import load_counter
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.augment import standardise
+from wildtally.tasks.devices import device
 from wildtally.tasks.registry import task_for
 from wildtally.training.data import choose_batch_size
-from wildtally.training.hardware import ALONE, device
+from wildtally.training.hardware import ALONE
 from wildtally.training.module import fit
 from wildtally.training.state import FitState
 
@@ -46,8 +47,8 @@ def tallies(bundle, runtime, paths):
 def in_fp32(*, on_gpu):
     with ExitStack() as stack:
         stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        for module in ("hardware", "optim"):
-            stack.enter_context(patch(f"wildtally.training.{module}.has_bf16", lambda: False))
+        for module in ("tasks.devices", "training.optim"):
+            stack.enter_context(patch(f"wildtally.{module}.has_bf16", lambda: False))
         if not on_gpu:
             stack.enter_context(patch("torch.cuda.is_available", lambda: False))
         yield

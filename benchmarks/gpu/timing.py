@@ -10,7 +10,8 @@ from benchmarks.gpu import plain
 from benchmarks.gpu.checks import setup_for, tallies
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.export import load_network
-from wildtally.training.hardware import device, loader_workers
+from wildtally.tasks.devices import device
+from wildtally.training.hardware import loader_workers
 from wildtally.training.module import fit
 
 TARGET = 3

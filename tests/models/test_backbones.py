@@ -1,3 +1,4 @@
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -104,11 +105,9 @@ def test_a_new_family_is_one_class_and_one_line(monkeypatch, tmp_path):
     np.testing.assert_allclose(counts, ChannelsLast(network)(pixels)[0].detach(), rtol=1e-3)
 
 
-@pytest.mark.usefixtures("_narrow_dinov2")
-@pytest.mark.parametrize("encoder", [DINOV2, "mobilenetv3_small_050"])
-def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window(encoder):
+def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window():
     torch.manual_seed(0)
-    network = NETWORKS["light_unet"](encoder, bands=3, classes=1, pretrained=False)
+    network = NETWORKS["light_unet"]("mobilenetv3_small_050", bands=3, classes=1, pretrained=False)
     with torch.no_grad():
         # Until its batch norms have statistics, little of the input reaches the deep layers.
         for _ in range(20):
@@ -132,8 +131,15 @@ def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window
 
 
 @pytest.mark.usefixtures("_narrow_dinov2")
-@pytest.mark.parametrize("encoder", [DINOV2, "mobilenetv3_small_050"])
-@pytest.mark.parametrize("name", ["light_unet", "summed_map", "pooled"])
+@pytest.mark.parametrize(
+    ("name", "encoder"),
+    [
+        ("token_head", DINOV2),
+        ("light_unet", "mobilenetv3_small_050"),
+        ("fast_unet", "plain"),
+        *product(["summed_map", "pooled"], [DINOV2, "mobilenetv3_small_050"]),
+    ],
+)
 def test_the_graph_is_the_network_and_all_that_learns_is_used(name, encoder, tmp_path):
     network = NETWORKS[name](encoder, bands=4, classes=2, pretrained=False)
     set_trainable(network, SimpleNamespace(frozen=False))

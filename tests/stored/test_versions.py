@@ -22,8 +22,9 @@ from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.models.bundle import Bundle
 from wildtally.study.loading import load_study
+from wildtally.tasks import devices
 from wildtally.tasks.registry import task_for
-from wildtally.training import hardware, optim
+from wildtally.training import optim
 from wildtally.training.module import fit
 from wildtally.training.train import save_drift_profile
 from wildtally.versions import VERSIONS
@@ -41,7 +42,7 @@ def project(tmp_path_factory):
         # In fp32 on a CPU, machines differ only in the last digits.
         patch.setenv("WILDTALLY_PRECISION", "fp32")
         patch.setattr("torch.cuda.is_available", lambda: False)
-        for module in (hardware, optim):
+        for module in (devices, optim):
             patch.setattr(module, "has_bf16", lambda: False)
         yield folder
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import Pixels
 from wildtally.inference.peaks import find_peaks
-from wildtally.tasks.detection.training import paint_targets
+from wildtally.tasks.detection.crops import paint_targets
 from wildtally.tasks.registry import task_for
 
 

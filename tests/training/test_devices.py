@@ -20,8 +20,9 @@ from wildtally.inference.runtimes import has_gpu
 from wildtally.inference.torch_runtime import _card_convolves
 from wildtally.models.export import NETWORKS, load_network
 from wildtally.progress import listening
+from wildtally.tasks.devices import device
 from wildtally.training.distributed import Job
-from wildtally.training.hardware import ALONE, count_gpus, device, loader_workers
+from wildtally.training.hardware import ALONE, count_gpus, loader_workers
 from wildtally.training.nodes import RanksLostError
 from wildtally.training.train import read_history, train_bundle
 

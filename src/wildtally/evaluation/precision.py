@@ -36,7 +36,7 @@ def judge_precision(
     """The total and the error must be within their tolerances. Gains and losses can cancel by
     luck, so their 95% intervals must also lie within twice that.
 
-    Where only an interval is too wide, the first of `views` is joined by all the others.
+    Where an interval is too wide to tell, the first of `views` is joined by all the others.
     """
     pairs = [next(views)]
     exact, drift = pairs[0][0], float(np.abs(drift_shifts).max())
@@ -52,8 +52,8 @@ def judge_precision(
 
     changes = _changes(pairs)
     may_pass = is_enough_to_check(counted, groups) and drift <= _DRIFT_TOLERANCE
-    may_pass = may_pass and is_close(changes)
-    if may_pass and not is_sure(changes):
+    may_pass = may_pass and all([abs(one.seen) - one.margin for one in changes] <= tolerances)
+    if may_pass and not (is_close(changes) and is_sure(changes)):
         pairs += views
         changes = _changes(pairs)
     return PrecisionCheck(

@@ -78,6 +78,8 @@ def probability_writer(
 # paper's U-Net holds far more for each pixel.
 _FP32_WINDOW_PX = {"light_unet": 1536, "fast_unet": 1536, "vgg_unet": 384}
 _REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1280, "vgg_unet": 512}
+# A transformer's answer depends on its window. With its context, this is the size that it knows.
+_FP32_WINDOW_PX["token_head"] = _REDUCED_WINDOW_PX["token_head"] = 496
 # At a time. A GPU is fed from many images at once, and each window takes memory.
 _MOST_WINDOWS_OF_AN_IMAGE = 5
 

@@ -13,13 +13,14 @@ from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle, Card, DetectionCard
 from wildtally.models.density import add_density, has_density
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
 from wildtally.models.regressors import Pooled, SummedMap
-from wildtally.models.unets import FastUNet, LightUNet, VggUNet
+from wildtally.models.unets import FastUNet, LightUNet, TokenHead, VggUNet
 
 NETWORKS: dict[str, Callable[..., Network]] = {
     "summed_map": SummedMap,
     "pooled": Pooled,
     "light_unet": LightUNet,
     "fast_unet": FastUNet,
+    "token_head": TokenHead,
     "vgg_unet": VggUNet,
 }
 

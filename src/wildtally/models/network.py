@@ -48,7 +48,6 @@ class Detector(Network):
     def __init__(self, encoder: str, *, bands: int, pretrained: bool) -> None:
         super().__init__(encoder, bands=bands, pretrained=pretrained)
         self.backbone.confine(self.encoder)
-        self.alignment_px = self.backbone.alignment_px
 
     def inner_logits(self, pixels: Tensor) -> Tensor:
         """NKhw logits for as much of a training crop as the network answers for."""

@@ -49,6 +49,33 @@ class FastUNet(LightUNet):
     _WIDTHS = (64, 32)
 
 
+class TokenHead(Detector):
+    """Three layers over a frozen transformer's tokens: little enough to learn from few labels.
+
+    A token depends on all of its window, so a scan's windows are as much a part of this network
+    as its weights are.
+    """
+
+    output_stride = 8
+    strides = (8, 16)
+    _WIDTH = 64
+
+    def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
+        super().__init__(encoder, bands=bands, pretrained=pretrained)
+        self.hidden = nn.Sequential(
+            nn.Dropout2d(0.4),
+            convolution(self.encoder.feature_info.channels()[-1], self._WIDTH, size=1),
+            convolution(self._WIDTH, self._WIDTH),
+        )
+        self.logits = _logit_layer(self._WIDTH, classes, cells=4, size=3)
+
+    def inner_logits(self, pixels: Tensor) -> Tensor:
+        return self.logits_of_tokens(self.encoder(pixels)[-1])
+
+    def logits_of_tokens(self, tokens: Tensor) -> Tensor:
+        return functional.pixel_shuffle(self.logits(self.hidden(tokens)).float(), 2)
+
+
 class _AddingUp(nn.Module):
     """Narrowing both maps and adding them costs far less than convolving their concatenation."""
 
@@ -110,8 +137,8 @@ class VggUNet(Detector):
         return (logits[:, spare:-spare, spare:-spare],)
 
 
-def _logit_layer(width: int, classes: int, *, cells: int = 1) -> nn.Conv2d:
-    layer = nn.Conv2d(width, classes * cells, 1)
+def _logit_layer(width: int, classes: int, *, cells: int = 1, size: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(width, classes * cells, size, padding=size // 2)
     layer.bias = nn.Parameter(torch.full([classes * cells], _PRIOR_LOGIT - math.log(classes)))
     return layer
 
@@ -120,6 +147,9 @@ def _logit_layer(width: int, classes: int, *, cells: int = 1) -> nn.Conv2d:
 def measure_reach_px(detector: Detector, *, bands: int) -> int:
     """How far a pixel's influence spreads, found by following NaN through the network."""
     step = detector.alignment_px
+    if isinstance(detector, TokenHead):
+        # That of its head alone.
+        return 2 * step
     for half in (16 * step, 128 * step):
         probe = torch.zeros(1, bands, step, 2 * half + step)
         probe[..., half : half + step] = torch.nan

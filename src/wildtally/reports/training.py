@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from wildtally.datasets.dataset import SplitData
 from wildtally.datasets.splits import SPLITS
 from wildtally.evaluation.gate import Verdict
+from wildtally.models.bundle import Card
 from wildtally.reports.assessment import Assessment
 from wildtally.reports.figures import BLUE, GREY, house_style, panels, to_figure
 from wildtally.reports.page import Block, Figure, Report, Section, Text
@@ -57,6 +58,7 @@ def training_report(
     verdict: Verdict,
     *,
     version: int,
+    card: Card,
     history: pd.DataFrame,
     error_name: str,
     is_its_parent: bool = False,
@@ -67,8 +69,8 @@ def training_report(
     best_epoch = None if errors.empty else int(history["epoch"][errors.idxmin()])
     training: list[Block] = [
         Text(
-            text=f"The {study.recipe} recipe for {study.task}: {study.model.network} on "
-            f"{study.model.encoder}, {len(history)} epochs in "
+            text=f"The {study.recipe} recipe for {study.task}: {card.network} on "
+            f"{card.encoder}, {len(history)} epochs in "
             f"{history['seconds'].sum() / 60:.1f} minutes."
         ),
         learning_curves(history, error_name=error_name, best_epoch=best_epoch),

@@ -43,6 +43,7 @@ def gate(
             judged,
             verdict,
             version=version,
+            card=bundle.card,
             history=read_history(bundle),
             error_name=task.error_name,
             is_its_parent=bundle.provenance().is_its_parent,

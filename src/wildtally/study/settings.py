@@ -113,7 +113,7 @@ class Splitting(Settings):
 
 class Model(Settings):
     network: NetworkName
-    encoder: str = Field(description="A timm name, such as resnet18.tv_in1k.")
+    encoder: str = Field(description="A timm name, such as resnet18.tv_in1k. auto: by the data.")
     pretrained: bool = True
     start_from: str | None = Field(
         None, min_length=1, description="A model to fine-tune: its folder, or a registered name."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 TaskName = Literal["regression", "detection"]
-NetworkName = Literal["summed_map", "pooled", "light_unet", "fast_unet", "vgg_unet"]
+NetworkName = Literal["summed_map", "pooled", "light_unet", "fast_unet", "token_head", "vgg_unet"]
 LossName = Literal["scaled_huber", "huber", "mse", "focal"]
 
 
@@ -59,7 +59,7 @@ REGRESSION = TaskRules(
 )
 DETECTION = TaskRules(
     "detection",
-    networks=("light_unet", "fast_unet", "vgg_unet"),
+    networks=("light_unet", "fast_unet", "token_head", "vgg_unet"),
     losses=("focal",),
     finds_points=True,
     recount_request="Mark every animal on {images}, and save the points beside {sheet}. In that "

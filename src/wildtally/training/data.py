@@ -13,15 +13,9 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import note
+from wildtally.tasks.devices import autocast, device
 from wildtally.tasks.training import Example, Examples, TrainingSetup
-from wildtally.training.hardware import (
-    ALONE,
-    LEAST_ON_A_DEVICE,
-    Ranks,
-    autocast,
-    device,
-    loader_workers,
-)
+from wildtally.training.hardware import ALONE, LEAST_ON_A_DEVICE, Ranks, loader_workers
 
 # A CPU is no faster with more, and has no limit that can be found without harm.
 _ON_A_CPU = 16

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor, distributed
@@ -17,11 +16,6 @@ from wildtally.training.nodes import MEETING_VARIABLE
 
 # Batch norm needs two examples.
 LEAST_ON_A_DEVICE = 2
-
-
-def device() -> torch.device:
-    """With no index, since each rank has made its own GPU the current one."""
-    return torch.device("cuda" if torch_has_gpu() else "cpu")
 
 
 def count_gpus() -> int:
@@ -44,22 +38,6 @@ def count_devices(settings: Training, *, gpus: int, examples: int) -> int:
             f"{LEAST_ON_A_DEVICE} examples each: raise `training.batch_size`, or use fewer"
         )
     return devices
-
-
-def has_bf16() -> bool:
-    """Emulated bf16 is slower than fp32, so only the hardware's own counts."""
-    if torch_has_gpu():
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-
-
-def precision() -> Literal["bf16-mixed", "32-true"]:
-    return "bf16-mixed" if has_bf16() else "32-true"
-
-
-def autocast() -> torch.autocast:
-    """The same precision, for work outside Lightning's loop."""
-    return torch.autocast(device().type, torch.bfloat16, enabled=has_bf16())
 
 
 def loader_workers() -> int:

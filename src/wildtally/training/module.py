@@ -20,9 +20,10 @@ from torch.utils.data import DataLoader
 from wildtally.errors import WildtallyError
 from wildtally.progress import Event, emit, note
 from wildtally.storage.paths import AnyPath
+from wildtally.tasks.devices import autocast, device, precision
 from wildtally.tasks.training import Example, TrainingSetup
 from wildtally.training.data import choose_batch_size, training_loader, validation_loader
-from wildtally.training.hardware import ALONE, Ranks, autocast, device, precision
+from wildtally.training.hardware import ALONE, Ranks
 from wildtally.training.optim import (
     Stage,
     build_optimizer,

@@ -16,9 +16,10 @@ from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, OneCycleLR
 
 from wildtally.models.network import Network
 from wildtally.progress import track
+from wildtally.tasks.devices import autocast, device, has_bf16
 from wildtally.tasks.training import TrainingSetup
 from wildtally.training.data import training_loader
-from wildtally.training.hardware import Ranks, autocast, device, has_bf16
+from wildtally.training.hardware import Ranks
 from wildtally.training.replay import Replayed
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)

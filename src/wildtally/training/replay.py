@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from wildtally.training.hardware import device
+from wildtally.tasks.devices import device
 
 REPLAY_VARIABLE = "WILDTALLY_CUDA_GRAPHS"
 # cuDNN chooses its kernels in the first calls, which it cannot do while it is being recorded.

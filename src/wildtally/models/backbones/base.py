@@ -26,8 +26,6 @@ class Backbone:
     """The layers that go on learning in a frozen stage, to suit the new imagery."""
     always_frozen: ClassVar[bool] = False
     """Whether every stage of training is a frozen one."""
-    alignment_px: ClassVar[int] = 16
-    """Its maps to stride 16 shift with its input only in steps of this."""
     gains_from_int8: ClassVar[bool] = True
 
     def build(self, *, bands: int, strides: list[int], pretrained: bool) -> Any:

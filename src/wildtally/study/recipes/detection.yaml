@@ -1,6 +1,6 @@
 default: &default
   split: {test: proportional, blocks: true}
-  model: {network: light_unet, encoder: resnet18.tv_in1k}
+  model: {network: light_unet, encoder: auto}
   training: &training
     batch_size: 16
     optimizer: muon
@@ -9,14 +9,14 @@ default: &default
     weight_decay: 0.01
     loss: focal
     density: true
-    augmentation: {flips: all, lighting: 0.2}
+    augmentation: {flips: all, lighting: 0.2, scale: 0.3}
 
 fast:
   <<: *default
   model: {network: fast_unet, encoder: plain}
   training:
     <<: *training
-    learning_rate: 0.006
+    learning_rate: 0.01
 
 # Bowler et al. 2020
 paper:

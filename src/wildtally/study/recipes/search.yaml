@@ -32,6 +32,10 @@ fast_unet:
   model.encoder: [plain, mobilenetv4_conv_small.e2400_r224_in1k]
   training.learning_rate: {low: 0.001, high: 0.02, log: true}
 
+token_head:
+  <<: *detector
+  model.encoder: [vit_small_patch14_dinov2.lvd142m]
+
 vgg_unet:
   <<: *detector
   model.encoder: [vgg11.tv_in1k, vgg16.tv_in1k, vgg19.tv_in1k]

@@ -23,6 +23,7 @@ from wildtally.study.settings import TileDraw
 
 # The network works best on objects about this many of its pixels across.
 _OBJECT_PX = 20
+OBJECT_PX_FOR_TOKENS = 43
 _LEAST_SIGMA_PX = 1.2
 
 
@@ -34,9 +35,8 @@ class Geometry:
     peak_radius_px: float
 
 
-def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) -> Geometry:
-    study = data.dataset.study
-    radius_px = study.radius_px(imagery.resolution_m)
+def measure_object_px(data: SplitData, samples: list[Sample], imagery: Imagery) -> float:
+    radius_px = data.dataset.study.radius_px(imagery.resolution_m)
     sizes, gaps = [np.empty(0)], [np.empty(0)]
     for sample in samples[:: max(1, len(samples) // 1000)]:
         rescaling = np.array(imagery.rescaling(sample.pixel_m))
@@ -51,13 +51,23 @@ def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) ->
     if size_px.size:
         object_px = min(object_px, float(np.median(size_px)))
     close_px = float(np.percentile(gap_px, 10)) if gap_px.size else np.inf
-    object_px = min(object_px, 3 * close_px) or object_px
-    scale = study.model.scale or min(1.0, _OBJECT_PX / object_px)
+    return min(object_px, 3 * close_px) or object_px
+
+
+def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) -> Geometry:
+    model, object_px = data.dataset.study.model, measure_object_px(data, samples, imagery)
+    scale, peak_share = min(1.0, _OBJECT_PX / object_px), 0.1
+    if model.network == "token_head":
+        # In steps, so that a few more labels do not call for new tokens.
+        scale = 2 ** (round(6 * math.log2(OBJECT_PX_FOR_TOKENS / object_px)) / 6)
+        # With few labels it is unsure where on an animal the point belongs.
+        peak_share = 0.35
+    scale = model.scale or scale
     working_px = object_px * scale
     return Geometry(
         scale=scale,
         sigma_px=max(_LEAST_SIGMA_PX, 0.12 * working_px),
-        peak_radius_px=max(2, 0.1 * working_px),
+        peak_radius_px=max(2, peak_share * working_px),
     )
 
 

@@ -1,0 +1,67 @@
+"""The network and the length of training that suit the amount of data."""
+
+import math
+from dataclasses import replace
+
+from wildtally.datasets.dataset import SplitData
+from wildtally.errors import WildtallyError
+from wildtally.models.backbones import backbone_named
+from wildtally.models.bundle import Imagery
+from wildtally.tasks.detection.tiles import OBJECT_PX_FOR_TOKENS, measure_object_px
+
+_FOR_FEW, _FOR_MANY = "vit_small_patch14_dinov2.lvd142m", "resnet18.tv_in1k"
+# From about here a ResNet that learns is as good, and it counts thirty times as fast.
+_FEW_ANIMALS = 1000
+# These two bound the transformer's work, in training and in every later count.
+_MOST_WORKING_PX, _MOST_ENLARGING = 5e7, 1.5
+# It stays frozen, so it could not learn what a further band means.
+_MOST_BANDS = 3
+
+
+def with_model_chosen(data: SplitData, imagery: Imagery) -> SplitData:
+    """The data, under a study that names its encoder and a network that fits that."""
+    study = data.dataset.study
+    encoder = study.model.encoder
+    if encoder == "auto":
+        encoder = _FOR_FEW if _suits_a_frozen_transformer(data, imagery) else _FOR_MANY
+    network = study.model.network
+    if backbone_named(encoder).always_frozen:
+        network = "token_head"
+    elif network == "token_head":
+        raise WildtallyError(f"`token_head` needs a DINOv2 as `model.encoder`, such as {_FOR_FEW}")
+    model = study.model.model_copy(update={"encoder": encoder, "network": network})
+    study = study.model_copy(update={"model": model})
+    return replace(data, dataset=replace(data.dataset, study=study))
+
+
+def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
+    model, training = data.dataset.study.model, data.dataset.study.training
+    if model.network != "light_unet":
+        return model.network == "token_head"
+    # A study that states any of these is describing how a U-Net should learn.
+    stated = [model.scale, training.epochs, training.crop_px, training.tiles_per_site]
+    samples = data.samples("train")
+    is_few = sum(sample.count for sample in samples) < _FEW_ANIMALS
+    if any(stated) or not (model.pretrained and is_few) or len(imagery.bands) > _MOST_BANDS:
+        return False
+    scale = OBJECT_PX_FOR_TOKENS / measure_object_px(data, samples, imagery)
+    area_px = sum(
+        it.window.width * it.window.height * math.prod(imagery.rescaling(it.pixel_m))
+        for it in samples
+    )
+    return scale <= _MOST_ENLARGING and area_px * scale**2 <= _MOST_WORKING_PX
+
+
+_MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 8e8, 32, 4e4
+# A small network that starts from nothing goes on gaining, and its steps are cheap.
+_LONGER_FOR = {"fast_unet": 2}
+
+
+def training_budget_px(network: str, *, area_px: float, animals: float) -> float:
+    """How many pixels a U-Net is shown. More would only teach it a few images by heart.
+
+    >>> [training_budget_px("light_unet", area_px=px, animals=64) for px in (1e6, 1e9)]
+    [32000000.0, 800000000.0]
+    """
+    wanted_px = max(_PASSES * area_px, _PX_FOR_AN_ANIMAL * animals)
+    return min(wanted_px, _MOST_BUDGET_PX) * _LONGER_FOR.get(network, 1)
