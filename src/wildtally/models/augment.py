@@ -52,13 +52,11 @@ def augment(
     pixels: Tensor, *maps: Tensor, settings: Augmentation, scaling: Scaling
 ) -> list[Tensor]:
     """`maps` are flipped and turned with the pixels. With maps there is no warp or zoom."""
-    if settings.lighting or settings.colour or settings.sharpness or settings.haze:
+    if settings.lighting or settings.haze:
         # Nodata is exactly 0 in every band, and must stay so.
         valid = reduce(torch.logical_or, pixels.split(1, dim=1), _constant((0,), pixels.device))
-        if settings.lighting or settings.colour:
-            pixels = _relight(pixels, settings, scaling)
-        if settings.sharpness:
-            pixels = _refocus(pixels, settings.sharpness)
+        if settings.lighting:
+            pixels = _relight(pixels, settings.lighting, scaling)
         if settings.haze:
             pixels = _add_haze(pixels, settings.haze)
         pixels = pixels * valid
@@ -83,23 +81,11 @@ def _black(pixels: Tensor, scaling: Scaling) -> Tensor:
     return _constant(levels, pixels.device).view(1, -1, 1, 1)
 
 
-def _relight(pixels: Tensor, settings: Augmentation, scaling: Scaling) -> Tensor:
-    brightness, contrast = (1 + settings.lighting * _uniform(pixels) for _ in range(2))
-    if settings.colour:
-        bands = pixels.shape[1]
-        brightness = brightness * (1 + settings.colour / 2 * _uniform(pixels, bands))
-        contrast = contrast * (1 + settings.colour * _uniform(pixels, bands))
+def _relight(pixels: Tensor, strength: float, scaling: Scaling) -> Tensor:
+    brightness, contrast = (1 + strength * _uniform(pixels) for _ in range(2))
     mean, black = pixels.mean((1, 2, 3), keepdim=True), _black(pixels, scaling)
     gain = brightness * contrast
     return torch.addcmul((mean - black) * brightness + black - mean * gain, pixels, gain)
-
-
-def _refocus(pixels: Tensor, strength: float) -> Tensor:
-    """Towards the mean of each pixel's neighbours, or as far away from it."""
-    padded = functional.pad(pixels, [1] * 4, mode="replicate")
-    beside = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2]
-    beside.add_(padded[..., 2:, 1:-1]).add_(padded[..., :-2, 1:-1]).div_(4)
-    return torch.lerp(pixels, beside, strength * _uniform(pixels))
 
 
 def _add_haze(pixels: Tensor, share: float) -> Tensor:

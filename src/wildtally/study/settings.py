@@ -129,8 +129,6 @@ class Model(Settings):
 class Augmentation(Settings):
     flips: Literal["none", "horizontal", "all"] = Field(description="all adds quarter turns.")
     lighting: Fraction = Field(0, description="The largest change of brightness and contrast.")
-    colour: Fraction = Field(0, description="The largest change of one band against the others.")
-    sharpness: Fraction = Field(0, description="The most that edges are blurred or sharpened.")
     warp: float = Field(
         0, ge=0, le=0.4, description="Regression: the strength of a perspective warp."
     )
