@@ -90,7 +90,8 @@ def round_shares(shares: Detections, *, scale: Scales, threshold: float) -> Dete
     >>> (round_shares(shares, scale=(1, 1), threshold=0.5).scores >= 0.5).tolist()
     [False, True, False]
     """
-    squares = np.unique(shares.xy * scale // _SQUARE_PX, axis=0, return_inverse=True)[1].ravel()
+    cols, rows = (shares.xy * scale / _SQUARE_PX).astype(np.int64).T
+    squares = rows * (cols.max(initial=0) + 1) + cols
     order = np.lexsort((-shares.scores, squares))
     places = np.empty(len(shares))
     places[order] = np.arange(len(shares)) - np.searchsorted(squares[order], squares[order])

@@ -10,6 +10,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -317,8 +318,13 @@ def column_writer(
     def flush() -> None:
         columns = [cells(np.concatenate(parts)) for parts in zip(*waiting, strict=True)]
         options = pyarrow.csv.WriteOptions(include_header=False)
-        pyarrow.csv.write_csv(pa.table(columns, list(names)), file, options)
         waiting.clear()
+        if writing:
+            writing.pop().result()
+        # Numbers become text on another core, while the caller prepares more.
+        writing.append(
+            pool.submit(pyarrow.csv.write_csv, pa.table(columns, list(names)), file, options)
+        )
 
     def write(columns: Sequence[NDArray[Any]]) -> None:
         waiting.append(columns)
@@ -326,11 +332,14 @@ def column_writer(
             flush()
 
     waiting: list[Sequence[NDArray[Any]]] = []
-    with whole(path) as draft, draft.open("wb") as file:
+    writing: list[Future[None]] = []
+    with whole(path) as draft, draft.open("wb") as file, ThreadPoolExecutor(1) as pool:
         file.write(f"{','.join(names)}\n".encode())
         yield write
         if waiting:
             flush()
+        if writing:
+            writing.pop().result()
 
 
 def write_table(path: AnyPath, frame: pd.DataFrame) -> None:
