@@ -1,16 +1,18 @@
 import io
 import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 
 from tests.flights.flying import Flight, layout_of, rough, untagged
-from wildtally.flights import features
+from wildtally.flights import cameras, features
 from wildtally.flights.linking import link_photos
 from wildtally.flights.metadata import Tags
 from wildtally.flights.neighbours import suspects
+from wildtally.flights.placing import place_photos
 from wildtally.onboarding.synthetic.drone import save_photo
 
 
@@ -33,6 +35,17 @@ def test_photos_are_linked_when_neither_tags_nor_names_give_their_order(tmp_path
     order = np.random.default_rng(0).permutation(len(photos))
     layout = layout_of(saved(tmp_path, [photos[number] for number in order]))
     assert len({placed.plane for placed in layout.placements.values()}) == 1
+
+
+def test_a_large_flights_shortcuts_place_photos_as_the_plain_way_does(tmp_path, monkeypatch):
+    flight = Flight.over(seed=21)
+    monkeypatch.setattr(features, "_MOST_IN_A_TREE", 2000)
+    linked = link_photos(flight.save(tmp_path))
+    plain = place_photos(linked).placements
+    monkeypatch.setattr(cameras, "_QUICK_TO_FACTOR", 0)
+    for photo, placed in place_photos(linked).placements.items():
+        assert placed.camera.centre == pytest.approx(plain[photo].camera.centre, abs=0.01)
+        assert placed.camera.centre == pytest.approx(flight.cameras[photo].centre, abs=0.3)
 
 
 def test_links_are_found_again_by_content(tmp_path, looked_at):
@@ -92,6 +105,15 @@ def test_two_overlapping_photos_far_apart_by_name_are_found_by_their_tags(tags, 
     save_photo(photos[0], tmp_path / "005.jpg", tags[0])
     save_photo(np.rot90(photos[1]), tmp_path / "150.jpg", tags[1])
     assert linked_among(paths) == {5, 150}
+
+
+def test_separate_pictures_keep_their_positions_for_the_map(separate, tmp_path):
+    paths = [str(tmp_path / f"{number:03}.jpg") for number in range(70)]
+    for number, path in enumerate(paths):
+        save_photo(separate[number], Path(path), Tags(position=(5, 52 + number / 100)))
+    layout = layout_of(paths)
+    assert (layout.links, layout.unplaced) == ([], frozenset())
+    assert layout.shots[50].tags.position == pytest.approx((5, 52.5))
 
 
 def test_a_cameras_own_thumbnail_stands_in_for_its_photo(tmp_path):

@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _SIDE_PX, _LEAST_SHARED_PX = 48, 6
 _TURNS_DEG = (0, 180, -6, 6)
-# About one pair of unrelated pictures in a hundred scores this much.
+# Of a hundred pairs of unrelated pictures, one to five score this much.
 _SUSPECT = 6.0
 _NEAR_M, _NEAR_S, _FEW_PAIRS = 200, 10, 16
 
