@@ -142,7 +142,7 @@ def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window
 )
 def test_the_graph_is_the_network_and_all_that_learns_is_used(name, encoder, tmp_path):
     network = NETWORKS[name](encoder, bands=4, classes=2, pretrained=False)
-    set_trainable(network, SimpleNamespace(frozen=False))
+    set_trainable(network, SimpleNamespace(frozen=False, frozen_stem=True))
     pixels = torch.randn(3, 160, 288, 4)
     ChannelsLast(network)(pixels)[0].sum().backward()
     assert all(it.grad is not None for it in network.parameters() if it.requires_grad)

@@ -169,6 +169,10 @@ class Training(Settings):
     weight_decay: NonNegativeFloat
     frozen_epochs: NonNegativeInt = Field(0, description="A first stage that trains the head.")
     frozen_learning_rate: PositiveFloat | Literal["find"] = "find"
+    frozen_stem: bool | Literal["auto"] = Field(
+        False,
+        description="Keep the encoder's layers up to stride 4 as they are. auto: by the data.",
+    )
     loss: LossName
     correct_total: bool = Field(
         False, description="Regression: scale counts by a bias that validation shows clearly."

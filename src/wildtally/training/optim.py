@@ -105,14 +105,16 @@ class Stage:
     rate_shares: tuple[float, ...]
     """Each parameter group's rate, as a share of the head's."""
     frozen: bool
+    frozen_stem: bool = False
 
 
 def stages_of(setup: TrainingSetup) -> list[Stage]:
     settings = setup.settings
     shares = (1 / settings.rate_spread, settings.rate_spread**-0.5, 1.0)
+    stem = settings.frozen_stem is True
     stages = [
         Stage(settings.frozen_epochs, settings.frozen_learning_rate, _FROZEN_SHARES, frozen=True),
-        Stage(setup.epochs, settings.learning_rate, shares, frozen=False),
+        Stage(setup.epochs, settings.learning_rate, shares, frozen=False, frozen_stem=stem),
     ]
     return [stage for stage in stages if stage.epochs]
 
@@ -121,6 +123,9 @@ def set_trainable(network: Network, stage: Stage) -> None:
     network.requires_grad_(True)
     if stage.frozen or network.backbone.always_frozen:
         network.freeze_encoder()
+    elif stage.frozen_stem:
+        for parameter in network.backbone.stem(network.encoder):
+            parameter.requires_grad_(False)
 
 
 def build_optimizer(setup: TrainingSetup, stage: Stage, rate: float) -> torch.optim.Optimizer:

@@ -9,6 +9,8 @@ from torch import nn
 
 from wildtally.errors import WildtallyError
 
+_STEM_STRIDE = 4
+
 
 @dataclass(frozen=True)
 class Backbone:
@@ -41,14 +43,11 @@ class Backbone:
 
     def parameter_groups(self, encoder: Any) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
         """The parameters of the early layers, and those of the rest."""
-        maps = encoder.feature_info.info
-        last = next(one["module"] for one in maps if one["reduction"] == self.early_stride)
-        layers = list(encoder.named_modules())
-        # timm flattens the module `stages.1` to `stages_1` when it cuts a network short.
-        inside = [_flat(name).startswith(_flat(last)) for name, _ in layers]
-        end = len(layers) - inside[::-1].index(True)
-        own = [list(layer.parameters(recurse=False)) for _, layer in layers]
-        return [p for ps in own[:end] for p in ps], [p for ps in own[end:] for p in ps]
+        return _parted_at(encoder, self.early_stride)
+
+    def stem(self, encoder: Any) -> list[nn.Parameter]:
+        """The parameters of the first layers, which find edges and colours in any photo."""
+        return _parted_at(encoder, _STEM_STRIDE)[0]
 
     def freeze(self, encoder: nn.Module) -> None:
         encoder.requires_grad_(False)
@@ -100,6 +99,17 @@ class Backbone:
             return None
         path = try_to_load_from_cache(source.hf_hub_id, "model.safetensors")
         return {"file": path} if isinstance(path, str) else None
+
+
+def _parted_at(encoder: Any, stride: int) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+    """The parameters up to the feature map of this stride, and those after it."""
+    last = next(one["module"] for one in encoder.feature_info.info if one["reduction"] == stride)
+    layers = list(encoder.named_modules())
+    # timm flattens the module `stages.1` to `stages_1` when it cuts a network short.
+    inside = [_flat(name).startswith(_flat(last)) for name, _ in layers]
+    end = len(layers) - inside[::-1].index(True)
+    own = [list(layer.parameters(recurse=False)) for _, layer in layers]
+    return [p for ps in own[:end] for p in ps], [p for ps in own[end:] for p in ps]
 
 
 def _flat(module_name: str) -> str:

@@ -39,6 +39,9 @@ class DinoV2(Backbone):
     def parameter_groups(self, encoder: Any) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
         return list(encoder.parameters()), []
 
+    def stem(self, encoder: Any) -> list[nn.Parameter]:
+        return []
+
     def freeze(self, encoder: Any) -> None:
         encoder.requires_grad_(False)
 

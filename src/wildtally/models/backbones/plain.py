@@ -20,6 +20,9 @@ class Plain(Backbone):
     def build(self, *, bands: int, strides: list[int], pretrained: bool) -> Any:
         return _Encoder(bands, strides)
 
+    def stem(self, encoder: Any) -> list[nn.Parameter]:
+        return []
+
     def freeze(self, encoder: nn.Module) -> None:
         """It knows nothing yet that is worth keeping."""
 

@@ -8,10 +8,11 @@ default:
     learning_rate: 0.001
     schedule: one_cycle
     weight_decay: 0.01
+    frozen_stem: auto
     loss: scaled_huber
     correct_total: true
     occupied_share: 0.3
-    augmentation: {flips: all, lighting: 0.2}
+    augmentation: {flips: all, lighting: 0.2, scale: 0.3}
 
 # Hoekendijk et al. 2021.
 paper:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from wildtally.datasets.chips import Chip, PreparedChips, prepare_chips
 from wildtally.datasets.dataset import Sample
+from wildtally.imagery.bands import RGB
 from wildtally.inference.regression import read_within
-from wildtally.models.augment import augment
+from wildtally.models.augment import augment, rescaled, scale_factor
 from wildtally.models.bundle import Card, Imagery, RegressionCard
 from wildtally.models.export import NETWORKS
 from wildtally.models.losses import count_loss
@@ -21,13 +22,19 @@ from wildtally.models.regressors import Regressor
 from wildtally.tasks.base import Task, describe_imagery
 from wildtally.tasks.training import Example, TrainingSetup, epochs_for
 
-_BUDGET_PX = 1.3e9
+_BUDGET_PX = 1.6e9
+# From here on there is enough to learn the first layers from.
+_PLENTY_PX = 2e8
+# An image with animals is shown this often: more where that makes too few examples in all.
+_SHOWINGS, _ENOUGH_EXAMPLES = (30, 60), 6000
+_FEWEST_EPOCHS = 8
 _SMALLEST_PX = 256 * 256
 _LARGEST_PX = 1064 * 708
 _ROOM_FOR_AN_ANIMAL_PX = 32 * 32
 _ALIGNMENT_PX = 32
 # Without gradients, this many need no more memory than the smallest training batch.
 _VALIDATION_BATCH = 8
+_CELL_PX = 16
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,9 @@ class SqueezedImages:
 class RegressionSetup(TrainingSetup):
     def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
         pixels, *counts = self.standardised(batch)
+        if strength := self.settings.augmentation.scale:
+            pixels = _at_scale(pixels, scale_factor(strength, float(torch.rand(()))))
+            counts = [values[: len(pixels)] for values in counts]
         changed = augment(pixels, settings=self.settings.augmentation, scaling=self.card.scaling)
         return [*changed, *counts]
 
@@ -73,6 +83,22 @@ class RegressionSetup(TrainingSetup):
         return float(tallies[0] / tallies[1])
 
 
+def _at_scale(pixels: Tensor, factor: float) -> Tensor:
+    """Whole images, since a crop would lose animals that are in its count. Of enlarged ones, only
+    the first are kept, as many as take the same memory.
+
+    >>> [_at_scale(torch.zeros(8, 3, 96, 160), factor).shape for factor in (0.7, 1.43)]
+    [torch.Size([8, 3, 64, 112]), torch.Size([3, 3, 144, 224])]
+    """
+    if factor == 1:
+        return pixels
+    height, width = (
+        max(2, round(side * factor / _CELL_PX)) * _CELL_PX for side in pixels.shape[2:]
+    )
+    kept = pixels[:, 0].numel() // (height * width)
+    return rescaled(pixels[: max(kept, 2)], (height, width))
+
+
 def choose_input_size(image_size: tuple[int, int], crowded_count: float) -> tuple[int, int]:
     """Half of each side, between 256² and the paper's size, or more if animals would not fit.
 
@@ -87,6 +113,21 @@ def choose_input_size(image_size: tuple[int, int], crowded_count: float) -> tupl
     scale = math.sqrt(min(native_px, max(usual_px, crowded_px)) / native_px)
     width, height = (max(2, round(side * scale / _ALIGNMENT_PX)) for side in image_size)
     return width * _ALIGNMENT_PX, height * _ALIGNMENT_PX
+
+
+def choose_epochs(*, images: int, occupied: int, image_px: int, occupied_share: float) -> int:
+    """A few animals that are shown too often are learnt by heart, and new ones are then missed.
+
+    >>> [choose_epochs(images=n, occupied=n, image_px=256**2, occupied_share=0.3)
+    ...  for n in (20, 200, 2000)]
+    [60, 30, 12]
+    >>> choose_epochs(images=800, occupied=80, image_px=64**2, occupied_share=0.3)
+    20
+    """
+    showings = np.clip(_ENOUGH_EXAMPLES / max(occupied, 1), *_SHOWINGS)
+    in_an_epoch = max(1, occupied_share * images / max(occupied, 1))
+    most = max(round(showings / in_an_epoch), _FEWEST_EPOCHS)
+    return min(epochs_for(_BUDGET_PX, images * image_px), most)
 
 
 def build_setup(task: Task, like: Card | None) -> RegressionSetup:
@@ -119,7 +160,18 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
         by_class = task.class_counts(samples).astype(np.float32)
         return SqueezedImages(prepared, totals, by_class)
 
-    images = examples(training, chips)
+    settings = study.training
+    images = replace(examples(training, chips), occupied_share=settings.occupied_share)
+    if settings.frozen_stem == "auto":
+        knows_colours = study.model.pretrained and imagery.bands == RGB
+        is_frozen = knows_colours and len(images) * math.prod(input_size) < _PLENTY_PX
+        settings = settings.model_copy(update={"frozen_stem": is_frozen})
+    epochs = choose_epochs(
+        images=len(images),
+        occupied=int(np.count_nonzero(images.totals)),
+        image_px=math.prod(input_size),
+        occupied_share=settings.occupied_share,
+    )
     network = NETWORKS[card.network](
         card.encoder,
         bands=len(imagery.bands),
@@ -133,11 +185,11 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
     return RegressionSetup(
         card=card,
         network=network,
-        settings=study.training,
-        training=replace(images, occupied_share=study.training.occupied_share),
+        settings=settings,
+        training=images,
         validation=examples(validation, _prepare(validation, imagery, input_size)),
         validation_batch_size=_VALIDATION_BATCH,
-        epochs=study.training.epochs or epochs_for(_BUDGET_PX, len(images) * math.prod(input_size)),
+        epochs=settings.epochs or epochs,
     )
 
 
