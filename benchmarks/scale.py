@@ -1,7 +1,7 @@
 """Counting the real seals at other sizes, and in whole frames.
 
-    python benchmarks/scale.py sizes DATA DETECTOR     # a mosaic, resized, with no metadata
-    python benchmarks/scale.py surveys DATA DETECTOR   # is ordinary imagery left at its scale?
+    python benchmarks/scale.py sizes DATA MODEL        # a mosaic, resized, with no metadata
+    python benchmarks/scale.py surveys DATA MODEL      # is ordinary imagery left at its scale?
     python benchmarks/scale.py frames DATA REGRESSOR   # frames put together from their tiles
 
 DATA holds `seals`. The models are trained on its training tiles.
@@ -34,7 +34,8 @@ def sizes(tiles, boxes, model, folder):
         found = count(model, photo, out=folder / "out")
         unscaled = count(model, photo, out=folder / "out", animal_scale=1)["total"]
         scales = [one["animal_scale"] for one in found["scales"]]
-        print(f"×{size}: {found['total']} ({unscaled} as it is), {scales}, {found['complete']=}")
+        totals = f"{found['total']:.0f} ({unscaled:.0f} as it is)"
+        print(f"×{size}: {totals}, {scales}, {found['complete']=}")
 
 
 def surveys(tiles, boxes, model, folder):
@@ -68,8 +69,9 @@ def frames(tiles, boxes, model, folder):
         middles = np.unique(corners, axis=0) + TILE_PX / 2
         away = abs(places[:, None] - middles).max(axis=2).min(axis=1)
         seals += (abs(places - corners - TILE_PX / 2).max(axis=1) <= away).sum()
-    total = count(model, folder / "frames", out=folder / "out", overlap="none")["total"]
-    print(f"{seals} distinct seals in {boxes['survey'].nunique()} frames, counted as {total:.0f}")
+    found = count(model, folder / "frames", out=folder / "out", overlap="none")
+    print(f"{seals} distinct seals in {boxes['survey'].nunique()} frames")
+    print(f"Counted as {found['total']:.0f}, {found['scales']}, {found['complete']=}")
 
 
 def main():

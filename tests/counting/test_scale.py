@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import PIL.Image
@@ -12,10 +15,12 @@ from wildtally.errors import WildtallyError
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.inference.counter import Target
+from wildtally.inference.gauge import fit_gauge
 from wildtally.inference.loading import load_counter
 from wildtally.inference.regression import pieces
 from wildtally.inference.scale import measure_response
-from wildtally.models.bundle import Bundle
+from wildtally.models.bundle import CARD, Bundle
+from wildtally.models.checksums import write_checksums
 
 MARKERS = 70
 
@@ -92,6 +97,89 @@ def test_a_regressor_of_tiles_counts_a_frame_or_a_strip_in_pieces(rows, colony, 
     summary = count(model, saved(colony[:rows], tmp_path / "a.png"), out=tmp_path / "out")
     assert summary["total"] == pytest.approx((colony[:rows, :, 0] == 255).sum() / 36, rel=1e-3)
     assert "in pieces" in pd.read_csv(tmp_path / "out" / "counts.csv")["note"][0]
+
+
+def test_a_frame_is_in_doubt_if_a_regressor_cannot_tell_its_scale(colony, tmp_path):
+    model = write_model(tmp_path / "model", "regression", image_size=(128, 128))
+    frame, tile = saved(colony, tmp_path / "a.png"), saved(colony[:128, :128], tmp_path / "b.png")
+    summary = count(model, [frame, tile], out=tmp_path / "out", overlap="none")
+    [doubt] = summary["doubts"]
+    assert (summary["complete"], doubt["image"]) == (False, str(frame))
+    assert "--animal-scale" in doubt["note"]
+    stated = count(model, [frame, tile], out=tmp_path / "out", overlap="none", animal_scale=1)
+    assert (stated["complete"], stated["total"]) == (True, summary["total"])
+
+
+class Outlining(MarkerRuntime):
+    """Its embedding has the markers' area and outline, whose ratio is their size."""
+
+    def __call__(self, pixels):
+        counts, heat, _ = super().__call__(pixels)
+        red = ((pixels[..., 0] - pixels[..., 1]) / 255).clip(0, 1)
+        red = np.pad(red, [(0, 0), (0, -red.shape[1] % 16), (0, -red.shape[2] % 16)])
+        outline = np.abs(np.gradient(red, axis=(1, 2))).sum(axis=0)
+        cells = np.stack([red, outline], -1).reshape(len(red), -1, 16, heat.shape[2], 16, 2)
+        return [counts, heat, cells.mean((2, 4))]
+
+
+def gauge_of(model, runtime, photo):
+    bundle, targets = Bundle.load(model), [Target(ImageFiles(str(photo)))]
+    return fit_gauge(load_counter(bundle, runtime=runtime(bundle)), targets, targets)
+
+
+@pytest.fixture(scope="module")
+def gauged(colony, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gauge")
+    bundle = Bundle.load(write_model(folder / "model", "regression", image_size=(96, 96)))
+    gauge = gauge_of(bundle.folder, Outlining, saved(colony, folder / "a.png"))
+    card = bundle.card.model_copy(update={"scale_gauge": gauge})
+    replace(bundle, card=card).describe(bundle.provenance())
+    return bundle.folder
+
+
+@pytest.fixture
+def regressor(gauged, monkeypatch):
+    monkeypatch.setattr("wildtally.counting.count.load_runtime", Outlining)
+    return gauged
+
+
+@pytest.mark.parametrize("size", [0.6, 1, 2])
+def test_a_regressor_reads_a_survey_s_scale_from_its_gauge(size, regressor, tmp_path):
+    other_colony = Flight.over(440, 420, markers=60).ground.rgb
+    summary = count(regressor, saved(other_colony, tmp_path / "a.png", size), out=tmp_path / "out")
+    [found] = summary["scales"]
+    assert found["animal_scale"] == pytest.approx(size, rel=0.1)
+    assert (found["rescaled"], summary["complete"]) == (size != 1, True)
+
+
+@pytest.mark.parametrize(
+    ("markers", "size", "is_complete"), [(0, 1, True), (3, 1, False), (9, 2, False)]
+)
+def test_a_regressor_s_few_animals_do_not_settle_a_frame_s_scale(
+    markers, size, is_complete, regressor, tmp_path
+):
+    ground = Flight.over(260, 260, markers=markers).ground.rgb if markers else rough(0, 260, 260)
+    summary = count(regressor, saved(ground, tmp_path / "a.png", size), out=tmp_path / "out")
+    assert summary["complete"] == is_complete
+    assert not any(found["rescaled"] for found in summary["scales"])
+
+
+def test_a_network_whose_features_ignore_size_gets_no_gauge(gauged, colony, tmp_path):
+    assert gauge_of(gauged, MarkerRuntime, saved(colony, tmp_path / "a.png")) is None
+
+
+@pytest.mark.parametrize("size", [1, 1.3, 0.4])
+def test_an_earlier_detector_counts_as_it_did_but_doubts_a_far_scale(size, colony, tmp_path):
+    model = write_model(tmp_path / "model", "detection")
+    photo = saved(colony, tmp_path / "a.png", size)
+    unchecked = count(model, photo, out=tmp_path / "out")
+    card = json.loads((model / CARD).read_text())
+    del card["imagery"]["scale_response"]
+    (model / CARD).write_text(json.dumps(card))
+    write_checksums(model, [model / CARD])
+    summary = count(model, photo, out=tmp_path / "out")
+    assert unchecked["complete"]
+    assert (summary["total"], summary["complete"]) == (unchecked["total"], size != 0.4)
 
 
 def test_the_flat_fill_of_a_mosaic_holds_no_animals(monkeypatch, tmp_path):

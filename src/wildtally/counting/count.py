@@ -269,9 +269,10 @@ def _count_into(
 
     twins = [PassedOver(path=image, reason=TWIN) for image in counts["image"][spare]]
     drifted = [one for row in regions if row not in copies.index for one in regions[row]]
+    of_scale = plan.scales.doubts(counts)
     counts = _with_overlaps(counts, plan.overlaps, draft)
     counts = with_flights(counts, plan.flights, mosaics, card.classes, draft)
-    counts = with_doubts(counts, plan.scales.doubts)
+    counts = with_doubts(counts, of_scale)
     return with_copies(counts, copies).drop(spare), drifted, mosaics, twins
 
 

@@ -17,7 +17,7 @@ from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.light import Levels
 from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
-from wildtally.inference.runtimes import Array, Runtime
+from wildtally.inference.runtimes import Array, Runtime, run_window
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import RegressionCard
 from wildtally.storage.threads import map_ahead, stop_if_abandoned
@@ -25,9 +25,9 @@ from wildtally.storage.threads import map_ahead, stop_if_abandoned
 # How far outside the training images' range of sizes an image may be, and still be squeezed.
 _GROUND_TOLERANCE = 1.1
 _PHOTO_TOLERANCE = 2.0
-_ASSUMED = (
-    "unlike the {}×{} px that the model was trained on: it was counted in pieces, as if its pixels "
-    "were of the same size on the ground. If not, give --animal-scale"
+SCALE_ASSUMED = (
+    "it is not of the training images' size, so it was counted in pieces, as if its pixels were "
+    "of the same size on the ground"
 )
 _MOST_MARGIN_PX = 64
 # In cells: how far from an animal its heat may lie.
@@ -128,6 +128,11 @@ class RegressionCounter(Counter):
         for results in map_ahead(self._count_batch, batches, threads=self._runtime.lanes):
             yield from results
 
+    def maps(self, pixels: Pixels) -> tuple[Array, Array]:
+        """The animals in each cell and its embedding, for pixels at the network's own scale."""
+        _, heat, embeddings = run_window(self._runtime, pixels, self._card.scaling)
+        return heat * _near_detail(pixels.values, self._card.cell_px), embeddings
+
     def _count_batch(self, batch: list[_Squeezed | Tally | Failure]) -> list[Tally | Failure]:
         inputs = [item.inputs for item in batch if isinstance(item, _Squeezed)]
         outputs = zip(*self._runtime(np.stack(inputs)), strict=True) if inputs else iter(())
@@ -217,7 +222,7 @@ class RegressionCounter(Counter):
             valid_px * facts.width * facts.height / math.prod(size),
             heat=heat,
             regions=regions,
-            warning="" if is_known else _ASSUMED.format(*card.image_size),
+            warning="" if is_known else SCALE_ASSUMED,
             region_counts=region_counts,
             sketch=np.sum(sketches, axis=0),
             levels=levels,

@@ -1,44 +1,24 @@
 """How large a survey's animals appear, told from its pictures where nothing else says.
 
 A detector answers most strongly to animals of the size that it learnt. So a few windows with
-animals in them are shown to it at several zooms. A regressor has no such peak to go by: its count
-grows with the zoom.
+animals in them are shown to it at several zooms. A regressor reads their size from its gauge.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildtally.errors import ImageError
-from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Image, ImageFacts, Pixels
 from wildtally.inference.counter import Counter, Target
 from wildtally.inference.detection import DetectionCounter
-from wildtally.inference.regression import read_within
-from wildtally.models.bundle import ScaleResponse
+from wildtally.inference.gauge import Reading, Sighting, read, sight
+from wildtally.inference.probe import IN_COUNTING, IN_TRAINING, Effort, Patch, draw_patches
+from wildtally.inference.regression import RegressionCounter
+from wildtally.models.bundle import Card, RegressionCard, ScaleGauge, ScaleResponse
 
-_WINDOW_PX = 256
 # Zooms are powers of the step, up to about 4 and down to about a quarter.
 _STEP, _MOST_STEPS = 1.32, 5
-
-
-@dataclass(frozen=True)
-class _Effort:
-    """The search for windows ends at the first of these."""
-
-    animals: int
-    windows: int
-    kept: int
-    """How many of the windows, the fullest, are then zoomed."""
-    images: int
-    decoded_px: float
-
-
-_IN_COUNTING = _Effort(animals=80, windows=32, kept=10, images=32, decoded_px=5e7)
-_IN_TRAINING = _Effort(animals=300, windows=200, kept=24, images=100, decoded_px=3e8)
 
 
 @dataclass(frozen=True)
@@ -63,27 +43,15 @@ class Answer:
         return self.strength * self.sureness
 
 
-class _Patch(Image):
-    """A window of an image, held in memory, and the zoom at which that image would be counted."""
-
-    def __init__(self, pixels: Pixels, like: ImageFacts, zoom: float) -> None:
-        height, width = pixels.values.shape[:2]
-        self.facts = ImageFacts(width, height, like.bands, like.dtype, None)
-        self._pixels, self.zoom = pixels, zoom
-
-    def _read_inside(self, window: Window) -> Pixels:
-        return self._pixels.part(window, self.facts.extent)
-
-
 class _Probe:
     """The network's answers to a survey's fullest windows, at any step of zoom."""
 
     def __init__(
-        self, counter: DetectionCounter, targets: Sequence[Target], effort: _Effort
+        self, counter: DetectionCounter, targets: Sequence[Target], effort: Effort
     ) -> None:
-        self._counter, self._card = counter, counter.suitability.card
-        seen: list[tuple[Answer, _Patch]] = []
-        for patch in self._patches(targets, effort):
+        self._counter = counter
+        seen: list[tuple[Answer, Patch]] = []
+        for patch in draw_patches(counter.suitability.card, targets, effort):
             seen.append((self._answer(patch, 0), patch))
             is_enough = sum(answer.count for answer, _ in seen) >= effort.animals
             if len(seen) >= effort.windows or (is_enough and len(seen) >= effort.kept / 2):
@@ -97,32 +65,8 @@ class _Probe:
             self._answers[step] = Answer.of([self._answer(patch, step) for patch in self.patches])
         return self._answers[step]
 
-    def _patches(self, targets: Sequence[Target], effort: _Effort) -> Iterator[_Patch]:
-        random, decoded_px = np.random.default_rng(0), 0
-        chosen = random.permutation(len(targets))[: effort.images]
-        for target in (targets[index] for index in chosen):
-            # Counting says what is wrong with an image that cannot be read.
-            with suppress(ImageError), self._card.imagery.open(target.files) as image:
-                facts, area = image.facts, target.where_to_count(image.facts)
-                zoom = math.sqrt(math.prod(self._card.zoom(facts)))
-                side_px = math.ceil(_WINDOW_PX / (zoom * self._card.working_scale))
-                windows = list((target.region or facts.extent).tiles(side_px, side_px))
-                size_px = facts.width * facts.height
-                images = min(len(chosen), math.ceil(effort.decoded_px / size_px))
-                for index in random.permutation(len(windows))[: math.ceil(effort.windows / images)]:
-                    pixels = read_within(image, windows[index], area, facts)
-                    if pixels.valid_mask.any():
-                        yield _Patch(pixels, facts, zoom)
-                if (decoded_px := decoded_px + size_px) >= effort.decoded_px:
-                    return
-
-    def _answer(self, patch: _Patch, step: float) -> Answer:
-        zoom = patch.zoom * _STEP**step
-        size = patch.facts.scaled_size(zoom * self._card.working_scale)
-        is_sharp = self._card.imagery.wants_sharp(replace(patch.facts, animal_scale=1 / zoom), size)
-        view = patch.resized(*size, sharp=is_sharp)
-        padded = Window(0, 0, *(math.ceil(side / 32) * 32 for side in size))
-        margins = self._counter.margins(view.read(padded))
+    def _answer(self, patch: Patch, step: float) -> Answer:
+        margins = self._counter.margins(patch.shown(_STEP**step))
         return Answer(len(margins), float(margins.sum()))
 
     def climb(self) -> int:
@@ -150,7 +94,7 @@ def measure_response(counter: Counter, targets: Sequence[Target]) -> ScaleRespon
     """On imagery of the right scale. None if the network's answer does not single it out."""
     if not isinstance(counter, DetectionCounter):
         return None
-    probe = _Probe(counter, targets, _IN_TRAINING)
+    probe = _Probe(counter, targets, IN_TRAINING)
     if probe[0].count < _FEWEST_TO_MEASURE or abs(step := probe.climb()) > 1:
         return None
     if max(probe[step + away].weight for away in (-3, 3)) > _CLEAR_FALL * probe[step].weight:
@@ -171,37 +115,130 @@ class ScaleEstimate:
     is_sure: bool = True
 
 
-# A zoom matters if it is this far from 1, and moves the count by this share and this number.
-_SAME_ZOOM, _SAME_COUNT_SHARE, _SAME_COUNT = 1.18, 0.06, 5
+# A zoom matters if it moves the count by this share and this number.
+_SAME_COUNT_SHARE, _SAME_COUNT = 0.06, 5
 # As shares of the sureness on validation data. At a wrong zoom, stones are answered this faintly.
 _FAINT, _SURE = 0.55, 0.7
-# Animals differ this much from site to site, so a weak sign of it leaves no total in doubt.
-_USUAL_ZOOM = 1.35
+# Within the first, a zoom changes nothing. Animals differ by the second from site to site, so a
+# weak sign of that much leaves no total in doubt. A gauge is the rougher measure.
+_BY_PEAK, _BY_GAUGE = (1.18, 1.35), (1.3, 1.5)
+# A gauge sees less than the whole of a zoom, so it is read again until it shows less than this.
+_SETTLED, _MOST_READINGS = math.log(1.06), 5
+# A regressor's frames are in doubt unless it sees animals, so it looks further for them.
+_WITH_A_GAUGE = replace(IN_COUNTING, windows=128, decoded_px=1e8)
+# Fewer animals are enough if they look this ordinary.
+_PLAINLY_ORDINARY, _ENOUGH_ANIMALS, _FEWEST_WINDOWS = math.log(1.15), 25, 4
+# What a detector's response is taken to be, if it was stored before those were measured. Only a
+# zoom that is far off, and shows far more animals, is then believed.
+_UNMEASURED, _FAR_ZOOM, _FAR_MORE = ScaleResponse(peak=1, sureness=0.5), 1.6, 1.5
+
+
+def can_tell_scale(card: Card) -> bool:
+    if isinstance(card, RegressionCard):
+        return card.scale_gauge is not None
+    return bool(card.imagery.scale_response) or is_unmeasured(card)
+
+
+def is_unmeasured(card: Card) -> bool:
+    """A detector of an earlier release, as against one that was measured and had no peak."""
+    return (
+        not isinstance(card, RegressionCard)
+        and "scale_response" not in card.imagery.model_fields_set
+    )
 
 
 def estimate_scale(counter: Counter, targets: Sequence[Target]) -> ScaleEstimate | None:
     """None if the model cannot tell, or sees too few animals to tell by."""
-    response = counter.suitability.card.imagery.scale_response
-    if not (response and isinstance(counter, DetectionCounter)):
+    card = counter.suitability.card
+    if isinstance(counter, RegressionCounter) and isinstance(card, RegressionCard):
+        return _by_gauge(counter, card.scale_gauge, targets) if card.scale_gauge else None
+    if not (isinstance(counter, DetectionCounter) and can_tell_scale(card)):
         return None
-    probe = _Probe(counter, targets, _IN_COUNTING)
+    probe = _Probe(counter, targets, IN_COUNTING)
+    if card.imagery.scale_response:
+        return _by_peak(probe, card.imagery.scale_response)
+    # Such a model counts as it always did. It can only say that it is in doubt.
+    found = _by_peak(probe, _UNMEASURED)
+    if not (found and found.is_sure and _change(found.zoom) > _FAR_ZOOM):
+        return None
+    return replace(found, is_sure=False) if found.animals > _FAR_MORE * probe[0].count else None
+
+
+def _by_peak(probe: _Probe, response: ScaleResponse) -> ScaleEstimate | None:
     step = probe.climb()
     if probe[step].count < _SAME_COUNT:
         return None
     is_peak = abs(step) < _MOST_STEPS
     zoom = (probe.peak(step) if is_peak else _STEP**step) / response.peak
-    change = max(zoom, 1 / zoom)
-    there = probe[math.log(zoom, _STEP) if change > _SAME_ZOOM else 0]
+    there = probe[math.log(zoom, _STEP) if _change(zoom) > _BY_PEAK[0] else 0]
     sureness = max(there.sureness, probe[step].sureness) / response.sureness
     if sureness < _FAINT:
         return None
-    is_sure = is_peak and there.count >= _FEWEST_ANIMALS and sureness >= _SURE
-    moves = abs(there.count - probe[0].count) >= max(_SAME_COUNT_SHARE * there.count, _SAME_COUNT)
-    usual = float(np.median([patch.zoom for patch in probe.patches]))
+    counts = probe[0].count, there.count
+    return _estimate(probe.patches, zoom, counts, _BY_PEAK, is_clear=is_peak and sureness >= _SURE)
+
+
+def _by_gauge(
+    counter: RegressionCounter, gauge: ScaleGauge, targets: Sequence[Target]
+) -> ScaleEstimate | None:
+    seen: dict[Patch, Sighting] = {}
+    here = Reading.of(gauge, [])
+    for patch in draw_patches(counter.suitability.card, targets, _WITH_A_GAUGE):
+        seen[patch] = sight(counter, gauge, patch, 1)
+        here = Reading.of(gauge, list(seen.values()))
+        is_ordinary = abs(here.log_size) < _PLAINLY_ORDINARY
+        is_enough = here.animals >= (_ENOUGH_ANIMALS if is_ordinary else _WITH_A_GAUGE.animals)
+        if len(seen) >= _WITH_A_GAUGE.windows or (is_enough and len(seen) >= _FEWEST_WINDOWS):
+            break
+    if here.animals < 1:
+        return None
+    zoom, there = math.exp(-here.log_size), here
+    patches = sorted(seen, key=lambda patch: -seen[patch].animals)[: _WITH_A_GAUGE.kept]
+    if is_off := _change(zoom) > _BY_GAUGE[0]:
+        zoom, there = _settle(counter, gauge, patches, zoom)
+        here = Reading.of(gauge, [seen[patch] for patch in patches])
+    if there.animals < _SAME_COUNT:
+        return None
+    is_clear = not is_off or abs(there.log_size) < _SETTLED
+    return _estimate(patches, zoom, (here.animals, there.animals), _BY_GAUGE, is_clear=is_clear)
+
+
+def _settle(
+    counter: RegressionCounter, gauge: ScaleGauge, patches: Sequence[Patch], zoom: float
+) -> tuple[float, Reading]:
+    """The zoom at which the animals look as they did in training, and the last reading."""
+    most = _STEP**_MOST_STEPS
+    for _ in range(_MOST_READINGS):
+        reading = read(counter, gauge, patches, zoom)
+        zoom = float(np.clip(zoom * math.exp(-reading.log_size), 1 / most, most))
+        if abs(reading.log_size) < _SETTLED:
+            break
+    return zoom, reading
+
+
+def _estimate(
+    patches: Sequence[Patch],
+    zoom: float,
+    counts: tuple[float, float],
+    limits: tuple[float, float],
+    *,
+    is_clear: bool,
+) -> ScaleEstimate:
+    """`counts` are those of the patches as they were, and at that zoom."""
+    (before, after), (same_zoom, usual_zoom), change = counts, limits, _change(zoom)
+    is_sure = is_clear and after >= _FEWEST_ANIMALS
+    moves = change > same_zoom and abs(after - before) >= max(
+        _SAME_COUNT_SHARE * after, _SAME_COUNT
+    )
+    assumed = float(np.median([patch.zoom for patch in patches]))
     return ScaleEstimate(
-        animal_scale=float(f"{1 / (usual * zoom):.3g}"),
+        animal_scale=float(f"{1 / (assumed * zoom):.3g}"),
         zoom=zoom,
-        animals=round(there.count),
-        matters=(is_sure or moves) if change > _USUAL_ZOOM else (is_sure and moves),
+        animals=round(after),
+        matters=(is_sure or moves) if change > usual_zoom else (is_sure and moves),
         is_sure=is_sure,
     )
+
+
+def _change(zoom: float) -> float:
+    return max(zoom, 1 / zoom)

@@ -39,6 +39,16 @@ class ScaleResponse(BaseModel):
     sureness: float = Field(description="Of the animals there, on average.")
 
 
+class ScaleGauge(BaseModel):
+    """A line from how a regressor's animals look to the logarithm of their size."""
+
+    model_config = ConfigDict(frozen=True)
+
+    least_heat: float = Field(description="Of a cell that is taken to show an animal.")
+    slopes: tuple[float, ...] = Field(description="For each channel of the embedding.")
+    offset: float
+
+
 class Imagery(BaseModel):
     """The imagery that a model was trained on."""
 
@@ -163,6 +173,7 @@ class RegressionCard(_Card):
         description="The training images' least and greatest √area, at the imagery's resolution."
     )
     count_factor: float = Field(1, gt=0, description="Multiplies the network's counts.")
+    scale_gauge: ScaleGauge | None = Field(None, description="If it can tell its animals' size.")
 
     def model_settings(self) -> dict[str, object]:
         return super().model_settings() | {"input_size": self.input_size}

@@ -6,11 +6,14 @@ import numpy as np
 import PIL.Image
 from PIL.Image import Resampling
 
+from wildtally.datasets.dataset import SplitData
+from wildtally.inference.gauge import fit_gauge
 from wildtally.inference.loading import load_counter
+from wildtally.inference.regression import RegressionCounter
 from wildtally.inference.runtimes import Array, Runtime, load_runtime
 from wildtally.inference.scale import measure_response
 from wildtally.inference.suitability import working_resolution_m
-from wildtally.models.bundle import Bundle, Card
+from wildtally.models.bundle import Bundle, Card, RegressionCard
 from wildtally.tasks.base import Task, target_of
 
 _COARSENINGS = (1.7, 2, 3, 4)
@@ -50,6 +53,22 @@ def measure_scale_response(task: Task, bundle: Bundle) -> Card:
         response = measure_response(counter, list(map(target_of, task.data.samples("val"))))
     imagery = card.imagery.model_copy(update={"scale_response": response})
     return card.model_copy(update={"imagery": imagery})
+
+
+def measure_scale_gauge(bundle: Bundle, data: SplitData) -> Card:
+    """The card, with a gauge for a regressor of tiles. Whole frames are counted at any distance.
+
+    It holds for these weights alone, so no fold's model can stand in for them.
+    """
+    card = bundle.card
+    if not isinstance(card, RegressionCard) or card.learnt_whole_frames:
+        return card
+    training, validation = (
+        [target_of(sample) for sample in data.samples(split) if sample.count]
+        for split in ("train", "val")
+    )
+    counter = RegressionCounter(card, load_runtime(bundle, fp32=True))
+    return card.model_copy(update={"scale_gauge": fit_gauge(counter, training, validation)})
 
 
 class _Coarsened:

@@ -107,6 +107,7 @@ def _train(
 ) -> None:
     from wildtally.models.export import drop_unused_density, save_network
     from wildtally.tasks.limits import measure_limits
+    from wildtally.tasks.resolution import measure_scale_gauge
     from wildtally.training.distributed import fit_on_devices
     from wildtally.training.folds import fitting_folds
 
@@ -146,6 +147,7 @@ def _train(
         provenance = provenance.on_ground(placed, choose_side_m(placed), data.dataset.digest)
     calibrated.describe(provenance)
     save_drift_profile(calibrated, data)
+    calibrated = replace(calibrated, card=measure_scale_gauge(calibrated, data))
     evidence = evidence_for(task_for(data), calibrated, [data.dataset.digest])
     card = measure_limits(task, calibrated).model_copy(update={"unproven": evidence.warning})
     replace(calibrated, card=card).describe(provenance)
