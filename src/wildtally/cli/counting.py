@@ -89,7 +89,7 @@ def _say_totals(summary: Mapping[str, Any]) -> None:
 
     images = counted(summary["images"] - summary["failed"] - summary["copies"], "image")
     say(f"Total: {_total(summary)} in {images}")
-    say(*filter(None, [summary.get("unproven")]))
+    say(*filter(None, [summary["unproven"]]))
     overlap = summary["overlap"]
     if placed := overlap["linked"] + overlap["placed_by_tags"]:
         say(

@@ -211,6 +211,7 @@ def count_images(
             "scales": plan.scales.findings,
             "model_uri": model_uri,
             "model_digest": bundle.digest(),
+            "unproven": card.unproven,
             "task": card.task,
             "runtime": runtime.name,
             "wildtally": __version__,
