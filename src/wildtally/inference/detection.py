@@ -107,9 +107,7 @@ class DetectionCounter(Counter):
             runtime,
             scaling=card.scaling,
             tiling=Tiling(
-                window_px=window_px
-                or int(__import__("os").getenv("W", 0))
-                or windows_px[card.network],
+                window_px=window_px or windows_px[card.network],
                 margin_px=card.margin_px,
                 alignment_px=card.alignment_px,
                 output_stride=card.output_stride,
