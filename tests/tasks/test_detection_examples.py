@@ -41,8 +41,7 @@ def test_classes_never_sum_past_one_in_a_crowd(seed):
     assert 0 < targets.sum(0).max() <= 1 + 1e-6
 
 
-def test_targets_lie_on_the_birds(tiny_data):
-    setup = task_for(tiny_data("albatrosses")).setup()
+def brightness_under_targets(setup):
     random = np.random.default_rng(0)
     on_birds = []
     for index in range(40):
@@ -51,7 +50,11 @@ def test_targets_lie_on_the_birds(tiny_data):
         brightness = pixels[..., -1].reshape(len(scored[0]), 2, -1, 2).mean((1, 3))
         on_birds += (brightness - np.median(brightness))[(targets > 0.6)[0] & scored[0]].tolist()
     assert len(on_birds) > 20
-    assert np.median(on_birds) > 1
+    return on_birds
+
+
+def test_targets_lie_on_the_birds(tiny_data):
+    assert np.median(brightness_under_targets(task_for(tiny_data("albatrosses")).setup())) > 1
 
 
 def test_each_rule_trains_on_its_own_points(tiny_data):
@@ -82,3 +85,10 @@ def test_small_images_are_shown_whole_and_scenes_in_crops(tiny_data):
 def test_a_crop_that_the_network_cannot_take_is_refused(tiny_data):
     with pytest.raises(WildtallyError, match="multiple of 16"):
         task_for(tiny_data("albatrosses", "training.crop_px=100")).setup()
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.43])
+def test_targets_follow_animals_that_are_shown_at_another_size(tiny_data, monkeypatch, factor):
+    setup = task_for(tiny_data("albatrosses")).setup()
+    monkeypatch.setattr("wildtally.tasks.detection.crops.scale_factor", lambda *_: factor)
+    assert np.median(brightness_under_targets(setup)) > 1
