@@ -124,11 +124,12 @@ def _as_if_taken(patch: Patch, zoom: float, random: np.random.Generator) -> Pixe
     pixels = patch.shown(zoom)
     whole = Window(0, 0, *pixels.values.shape[1::-1])
     pixels = pixels.part(whole.intersection(Window(0, 0, WINDOW_PX, WINDOW_PX)), whole)
-    values = pixels.values.astype(np.float32)
+    values: Array = pixels.values.astype(np.float32)
     if random.random() < 0.5:
         sigma_px = random.uniform(*_BLUR_SIGMAS_PX)
-        values = cv2.GaussianBlur(values, (0, 0), sigma_px).reshape(values.shape)
-    gain, contrast = np.exp(random.uniform(*np.log(_LIGHT_FACTORS), 2)).tolist()
+        values = np.asarray(cv2.GaussianBlur(values, (0, 0), sigma_px)).reshape(values.shape)
+    least, most = np.log(_LIGHT_FACTORS)
+    gain, contrast = np.exp(random.uniform(least, most, size=2)).tolist()
     return Pixels(gain * (contrast * values + (1 - contrast) * values.mean()), pixels.valid)
 
 
