@@ -79,8 +79,8 @@ def cost(bundle, paths):
     from onnx.utils import extract_model
 
     from wildtally.inference.runtimes import OpenVinoRuntime
-    from wildtally.models.bundle import GRAPH
     from wildtally.models.export import NETWORKS
+    from wildtally.models.files import GRAPH
 
     with TemporaryDirectory() as folder:
         bare = Bundle(Path(folder), bundle.card)

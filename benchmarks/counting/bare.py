@@ -9,7 +9,7 @@ import numpy as np
 from onnx.utils import extract_model
 
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
-from wildtally.models.bundle import GRAPH, INT8_GRAPH
+from wildtally.models.files import GRAPH, INT8_GRAPH
 
 SIDES_PX = (512, 1024, 2048)
 TIMED_PX = 2**24

@@ -1,46 +1,28 @@
 """Whether a GPU's results are right. Each check asserts, and returns what it saw."""
 
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch.nn.utils import parameters_to_vector
 
-from wildtally.imagery.image import ImageFiles, Pixels, Scaling
-from wildtally.inference.counter import Target
-from wildtally.inference.loading import load_counter
+from benchmarks.gpu import bare
+from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.augment import standardise
 from wildtally.tasks.devices import device
-from wildtally.tasks.registry import task_for
 from wildtally.training.data import choose_batch_size
 from wildtally.training.hardware import ALONE
-from wildtally.training.module import fit
-from wildtally.training.state import FitState
 
-# The paper's recipes: other networks, a frozen stage, the rate finder, dropout and a warp.
-PAPERS = {
-    "regression": [
-        "training={frozen_epochs: 2, epochs: 2, batch_size: 4}",
-        "model.input_size=[96, 64]",
-    ],
-    "detection": ["training={epochs: 4, crop_px: 124}", "model.encoder=vgg11"],
+# Eight steps, without the chance that each device draws its own way.
+WITHOUT_CHANCE = {
+    "epochs": 2,
+    "examples": 16,
+    "batch_size": 4,
+    "least_steps": 1,
+    "learning_rate": 0.0003,
+    "augmentation": {"flips": "none"},
 }
-
-
-def setup_for(data, *, crops=None):
-    torch.manual_seed(0)
-    setup = task_for(data).setup()
-    if crops and data.dataset.study.task == "detection":
-        setup.training = replace(setup.training, in_an_epoch=crops)
-    return setup
-
-
-def tallies(bundle, runtime, paths):
-    targets = (Target(ImageFiles(path)) for path in paths)
-    return list(load_counter(bundle, runtime=runtime).count_all(targets))
 
 
 @contextmanager
@@ -54,17 +36,14 @@ def in_fp32(*, on_gpu):
         yield
 
 
-def training_agrees_with_the_cpu(survey, task):
-    """Eight steps from the same weights, without the chance that each device draws its own way."""
-    plain = "training={epochs: 2, batch_size: 4, least_steps: 1, learning_rate: 0.0003}"
-    data = survey.data(task, plain, "training.augmentation={flips: none, lighting: 0}")
+def training_agrees_with_the_cpu(make_setup):
+    def weights(setup):
+        return torch.cat([it.detach().flatten().cpu() for it in setup.network.parameters()])
 
     def train():
-        setup = setup_for(data, crops=16)
-        before = torch.cat([it.detach().flatten() for it in setup.network.parameters()])
-        losses = [epoch.train_loss for epoch in fit(setup, seed=0)]
-        after = parameters_to_vector(it.contiguous() for it in setup.network.cpu().parameters())
-        return np.array(losses), after.detach() - before
+        before = weights(setup := make_setup(**WITHOUT_CHANCE))
+        losses = [loss for loss, _ in bare.train(setup)]
+        return np.array(losses), weights(setup) - before
 
     with in_fp32(on_gpu=False):
         losses, moves = train()
@@ -77,24 +56,8 @@ def training_agrees_with_the_cpu(survey, task):
     return seen
 
 
-def the_papers_recipe_resumes(survey, task):
-    def stop(epoch):
-        if epoch.epoch == 3:
-            raise InterruptedError
-
-    data, checkpoint = survey.data(task, "recipe=paper", *PAPERS[task]), survey.folder / task
-    with suppress(InterruptedError):
-        fit(setup_for(data), seed=0, on_epoch=stop, checkpoint=checkpoint)
-    before = FitState.load(checkpoint).history
-    history = fit(setup_for(data), seed=0, checkpoint=checkpoint)
-    checkpoint.unlink()
-    assert (len(history), history[:3]) == (4, before)
-    return "losses " + ", ".join(f"{epoch.train_loss:.3g}" for epoch in history)
-
-
-def the_batch_shrinks_to_the_memory(survey, task):
-    data = survey.data(task, "training={batch_size: auto, epochs: 1}")
-    setup = setup_for(data, crops=1280)
+def the_batch_shrinks_to_the_memory(make_setup):
+    setup = make_setup(batch_size="auto", epochs=1)
     roomy = choose_batch_size(setup, ALONE)
     if device().type != "cuda":
         return f"{roomy}, on a CPU"
@@ -103,7 +66,7 @@ def the_batch_shrinks_to_the_memory(survey, task):
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 5e8) / whole_bytes)
     try:
         tight = choose_batch_size(setup, ALONE)
-        fit(setup, seed=0)
+        list(bare.train(setup))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert tight < roomy
@@ -120,16 +83,23 @@ def stored_values_are_standardised_as_on_the_cpu():
     return "in 8 and 16 bits, and as floats"
 
 
-def counting_agrees_with_the_cpu(bundle, paths):
-    def figures(on, precision):
-        found = tallies(bundle, TorchRuntime(bundle, on, precision), paths)
-        drift = [region.values for tally in found for region in tally.regions]
-        return np.array([tally.count for tally in found]), np.array(drift)
+def it_has_learnt(count, bundle, photos, most_error):
+    counts, _ = count(bundle, TorchRuntime(bundle, device().type), list(photos))
+    truth = np.array([len(seals) for seals in photos.values()])
+    error = np.abs(counts - truth).sum() / truth.sum()
+    seen = f"test images are off by {error:.1%} of their {truth.sum()} seals"
+    assert error < most_error, seen
+    return seen
 
-    (counts, drift), seen = figures("cpu", "fp32"), []
+
+def counting_agrees_with_the_cpu(count, bundle, paths):
+    (counts, drift), seen = count(bundle, TorchRuntime(bundle, "cpu"), paths), []
     for precision, tolerance in [("fp32", 0.001), ("fp16", 0.005)]:
-        found, scores = figures(device().type, precision)
-        off, shift = np.abs(found - counts).sum() / counts.sum(), np.abs(scores - drift).max()
-        seen.append(f"{precision} within {off:.1e}, drift scores within {shift:.1e}")
-        assert max(off, shift / 10) < tolerance, seen
+        if precision == "fp16" and device().type != "cuda":
+            continue
+        found, signs = count(bundle, TorchRuntime(bundle, device().type, precision), paths)
+        off = np.abs(found - counts).sum() / counts.sum()
+        shift = (np.abs(signs - drift) / np.maximum(np.abs(drift), 1)).max()
+        seen.append(f"{precision} within {off:.1e}, signs of drift within {shift:.1e}")
+        assert all([off < tolerance, shift < 10 * tolerance]), seen
     return f"of {counts.sum():.0f} counted, " + "; ".join(seen)

@@ -78,7 +78,8 @@ def slide(card, network, pixels):
     points = []
     for corner in itertools.product(*(range(0, side, WINDOW_PX) for side in pixels.shape[2:])):
         start, stop = np.maximum(np.subtract(corner, MARGIN_PX), 0), np.add(corner, WINDOW_PX)
-        logits = network(pixels[..., *map(slice, start, stop + MARGIN_PX)])[0].logsumexp(3)
+        window = pixels[..., *map(slice, start, stop + MARGIN_PX)]
+        logits = network(window)[0][..., : len(card.classes)].logsumexp(3)
         highest = max_pool2d(logits, 2 * card.peak_radius + 1, 1, card.peak_radius)
         peaks = (logits == highest) & (logits.sigmoid() >= card.threshold)
         found = peaks[0].nonzero().cpu().numpy() * card.output_stride + start

@@ -1,18 +1,15 @@
 """Training and counting beside plain PyTorch. Each function returns lines to print."""
 
-import copy
 import time
 from statistics import median
 
 import torch
 
-from benchmarks.gpu import plain
-from benchmarks.gpu.checks import setup_for, tallies
+from benchmarks.gpu import bare, plain
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.export import load_network
 from wildtally.tasks.devices import device
 from wildtally.training.hardware import loader_workers
-from wildtally.training.module import fit
 
 TARGET = 3
 
@@ -23,16 +20,16 @@ def beside(ours_s, theirs_s, workers):
     return f"plain, {workers} workers: {theirs_s:.2f} s, so {ratio:.1f}× ({TARGET}× {verdict})"
 
 
-def training(data):
+def training(make_setup):
     """The median epoch after the first, which on both sides starts workers and tunes cuDNN."""
-    first_s, *later_s = (epoch.seconds for epoch in fit(setup_for(data), seed=0))
-    setup, ours_s = setup_for(data), median(later_s)
-    steps = len(setup.training) // setup.settings.batch_size
+    setup = make_setup(epochs=3, least_steps=1)
+    first_s, *later_s = (seconds for _, seconds in bare.train(setup))
+    ours_s, steps = median(later_s), len(setup.training) // setup.settings.batch_size
     yield f"an epoch of {steps} steps: {ours_s:.2f} s (the first: {first_s:.2f} s)"
     for workers in sorted({0, loader_workers()}):
         with torch.backends.cudnn.flags(enabled=True, benchmark=True):
             _, *theirs_s = plain.epoch_seconds(
-                copy.deepcopy(setup), device().type, workers=workers, epochs=3 if workers else 2
+                make_setup(epochs=3), device().type, workers=workers, epochs=3 if workers else 2
             )
         yield beside(ours_s, median(theirs_s), workers)
 
@@ -47,13 +44,11 @@ def seconds(work, paths, repeats):
     return median(times), total
 
 
-def counting(bundle, paths, size_mpx):
+def counting(count, bundle, paths, size_mpx):
     on = device().type
-    for precision in ("fp32", "fp16"):
+    for precision in ("fp32", "fp16") if on == "cuda" else ("fp32",):
         runtime = TorchRuntime(bundle, on, precision)
-        ours_s, total = seconds(
-            lambda some, it=runtime: sum(one.count for one in tallies(bundle, it, some)), paths, 3
-        )
+        ours_s, total = seconds(lambda some, it=runtime: count(bundle, it, some)[0].sum(), paths, 3)
         yield f"{precision}: {ours_s:.2f} s, {size_mpx / ours_s:.0f} Mpx/s, counting {total:.0f}"
     network = load_network(bundle).to(on)
     for workers in sorted({0, loader_workers()}):

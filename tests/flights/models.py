@@ -5,15 +5,8 @@ from scipy import ndimage
 
 from wildtally.imagery.bands import RGB
 from wildtally.imagery.image import Scaling
-from wildtally.models.bundle import (
-    GRAPH,
-    WEIGHTS,
-    Bundle,
-    DetectionCard,
-    Imagery,
-    Provenance,
-    RegressionCard,
-)
+from wildtally.models.bundle import Bundle, DetectionCard, Imagery, Provenance, RegressionCard
+from wildtally.models.files import GRAPH, WEIGHTS
 
 MARKER_PX = 6
 

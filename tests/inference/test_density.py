@@ -10,8 +10,9 @@ from tests.inference.test_scanner import assert_same, network, scales, scan_with
 from wildtally.inference.density import find_shares, round_shares
 from wildtally.inference.peaks import Detections
 from wildtally.labels.matching import match
-from wildtally.models.bundle import ANIMALS_PER_UNIT, Density
+from wildtally.models.bundle import Density
 from wildtally.models.density import paint_density
+from wildtally.models.files import ANIMALS_PER_UNIT
 
 
 def perfect_logits(xy, kinds=None, classes=1, cells=40):

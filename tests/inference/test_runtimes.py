@@ -28,7 +28,8 @@ from wildtally.inference.runtimes import (
     reduced_precisions,
     run_window,
 )
-from wildtally.models.bundle import INT8_GRAPH, Bundle, Change, PrecisionCheck
+from wildtally.models.bundle import Bundle, Change, PrecisionCheck
+from wildtally.models.files import INT8_GRAPH
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 PHOTOS = sorted(STORED.glob("photos/*"))

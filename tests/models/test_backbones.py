@@ -15,8 +15,8 @@ from wildtally.inference.scanner import Scanner, Tiling
 from wildtally.models import backbones
 from wildtally.models.backbones import backbone_named
 from wildtally.models.backbones.base import Backbone
-from wildtally.models.bundle import GRAPH
 from wildtally.models.export import NETWORKS, ChannelsLast, save_network
+from wildtally.models.files import GRAPH
 from wildtally.models.unets import measure_reach_px
 from wildtally.training.optim import set_trainable
 

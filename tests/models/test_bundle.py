@@ -5,8 +5,9 @@ import pytest
 from tests.stored.projects import unpack
 from wildtally.errors import WildtallyError
 from wildtally.inference.drift import PROFILE
-from wildtally.models.bundle import CARD, GRAPH, INT8_GRAPH, WEIGHTS, Bundle
+from wildtally.models.bundle import CARD, Bundle
 from wildtally.models.checksums import CHECKSUMS
+from wildtally.models.files import GRAPH, INT8_GRAPH, WEIGHTS
 
 
 def test_a_folder_without_a_model_says_what_it_lacks(tmp_path):

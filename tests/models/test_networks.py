@@ -10,8 +10,9 @@ from wildtally.imagery.image import Scaling
 from wildtally.inference.quantise import Spread, measuring_graph, quantise
 from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime, reduced_precisions
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, Imagery, RegressionCard
+from wildtally.models.bundle import Bundle, Imagery, RegressionCard
 from wildtally.models.export import NETWORKS, ChannelsLast, save_network
+from wildtally.models.files import GRAPH, INT8_GRAPH
 from wildtally.models.unets import measure_reach_px
 
 

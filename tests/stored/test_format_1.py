@@ -13,7 +13,8 @@ from wildtally.inference.loading import load_counter
 from wildtally.inference.openvino_runtime import import_openvino
 from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.runtimes import OpenVinoRuntime, TorchRuntime
-from wildtally.models.bundle import GRAPH, Bundle
+from wildtally.models.bundle import Bundle
+from wildtally.models.files import GRAPH
 
 STORED = Path(__file__).parent / "format-1"
 COUNTS = {"regression": [4.7654, 3.639, 1.9109], "detection": [5, 5, 1]}

@@ -5,7 +5,8 @@ import pytest
 
 from wildtally.evaluation import precision
 from wildtally.inference import quantise, runtimes
-from wildtally.models.bundle import INT8_GRAPH, Bundle
+from wildtally.models.bundle import Bundle
+from wildtally.models.files import INT8_GRAPH
 from wildtally.tasks.precision import check_precisions
 
 

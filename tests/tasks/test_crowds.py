@@ -10,9 +10,9 @@ from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.inference.runtimes import load_runtime
 from wildtally.inference.torch_runtime import TorchRuntime
-from wildtally.models.bundle import WEIGHTS
 from wildtally.models.density import add_density
 from wildtally.models.export import NETWORKS
+from wildtally.models.files import WEIGHTS
 from wildtally.study.loading import load_study
 from wildtally.tasks.detection.crowds import counts_clearly_better
 from wildtally.tasks.registry import task_for

@@ -10,7 +10,7 @@ from wildtally.imagery.bands import RGB
 from wildtally.imagery.image import Pixels
 from wildtally.models.backbones.base import Backbone
 from wildtally.tasks.registry import task_for
-from wildtally.tasks.regression.training import SqueezedImages
+from wildtally.tasks.regression.setup import SqueezedImages
 from wildtally.training.optim import set_trainable, stages_of
 
 

@@ -9,8 +9,8 @@ import torch
 from wildtally.errors import WildtallyError
 from wildtally.progress import listening
 from wildtally.tasks.registry import task_for
-from wildtally.tasks.regression.training import RegressionSetup
-from wildtally.training import checkpoints, module, optim, replay
+from wildtally.tasks.regression.setup import RegressionSetup
+from wildtally.training import checkpoints, module, optim, replay, step
 from wildtally.training import data as loaders
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.module import fit
@@ -109,7 +109,7 @@ def test_steps_that_are_replayed_into_the_same_tensors_give_the_same_fit(tiny_da
         recorded.append(like[0].shape[2:])
         return replay._Recording(SimpleNamespace(replay=run), inputs, outputs)
 
-    for where, name in [(module, "can_replay"), (replay, "can_replay"), (replay, "_has_room")]:
+    for where, name in [(step, "can_replay"), (replay, "can_replay"), (replay, "_has_room")]:
         monkeypatch.setattr(where, name, lambda: True)
     monkeypatch.setattr(replay.Replayed, "_record", record)
     replayed = setup_for(data)

@@ -61,14 +61,14 @@ def count_report(summary: Mapping[str, Any], found: Findings, card: Card) -> Rep
     grounds = found.highlights.grounds | photo_grounds(found.flights, counts[is_ok], pictured)
     images, failed = summary["images"], summary["failed"]
     checked = summary["drift"]["checked"]
-    caveats = ["incomplete"] * (not summary["complete"]) + ["unproven model"] * bool(card.unproven)
     return Report(
         title="Count",
         subtitle=f"{counted(images, 'image')}, counted by {summary['model_uri']}"
         + f". {card.unproven}" * bool(card.unproven),
         headlines=[
             Headline(
-                label=f"Total ({', '.join(caveats)})" if caveats else "Total",
+                label=("Total" if summary["complete"] else "Total (incomplete)")
+                + ", by an unproven model" * bool(card.unproven),
                 value=total_text(summary["total"]),
                 detail="The model's own count. An audit gives it an interval."
                 + f" It leaves out {copies_text(summary['copies'])}." * bool(summary["copies"]),

@@ -5,14 +5,20 @@ a place. That needs only the neighbourhood, so it is done window by window. The 
 are then rounded together, as seats are by the largest remainder.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wildtally.imagery.image import Scales
 from wildtally.inference.peaks import Detections, Map, find_peaks
-from wildtally.models.bundle import ANIMALS_PER_UNIT, Density
+from wildtally.models.files import ANIMALS_PER_UNIT
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Density
 
 # Away from even so faint a peak there is only noise, which would add up over empty ground.
 _FAINTEST_PEAK = 0.03

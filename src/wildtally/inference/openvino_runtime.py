@@ -1,10 +1,12 @@
 """A bundle's graph on a CPU."""
 
+from __future__ import annotations
+
 import sys
 import threading
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +14,11 @@ from numpy.typing import NDArray
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.radiometry import FIRST_BAND, Array, measure_stored, with_embeddings
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle, DetectionCard, Precision
+from wildtally.models.files import GRAPH, INT8_GRAPH
 from wildtally.storage.threads import ResourcePool, thread_budget
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Bundle, Precision
 
 _MOST_CLASSES_IN_FP32 = 16
 _ALL_VALID = np.ones((1, 1), bool)
@@ -37,7 +42,7 @@ class OpenVinoRuntime:
         self._takes_bytes = precision == "int8" and bundle.card.imagery.dtype == "uint8"
         try:
             self._model = openvino_core().read_model(self._graph)
-            scans = isinstance(bundle.card, DetectionCard)
+            scans = bundle.card.task == "detection"
             self._requests(bundle.card.scaling if scans and self._takes_bytes else None)
         except RuntimeError as error:
             raise WildtallyError(f"{self._graph} is damaged: fetch it again") from error

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 Map = NDArray[np.float32]
 
+# A detector's fainter peaks are kept for scoring, to give a whole precision-recall curve.
+SCORE_FLOOR = 0.02
+
 
 @dataclass(frozen=True)
 class Detections:

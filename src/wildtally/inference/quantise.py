@@ -20,7 +20,8 @@ from wildtally.inference.counter import Target
 from wildtally.inference.loading import load_counter
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
 from wildtally.inference.runtimes import Array
-from wildtally.models.bundle import GRAPH, INT8_GRAPH, Bundle
+from wildtally.models.bundle import Bundle
+from wildtally.models.files import GRAPH, INT8_GRAPH
 
 Vector = NDArray[np.float32]
 

@@ -1,12 +1,14 @@
 """What runs a bundle's network: the fastest of this machine's ways that the model has passed."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,9 @@ from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
 from wildtally.inference.radiometry import describe_cells
 from wildtally.inference.torch_runtime import TorchRuntime, torch_has_gpu
-from wildtally.models.bundle import Bundle, Device, Precision
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Bundle, Device, Precision
 
 Array = NDArray[np.float32]
 

@@ -1,10 +1,12 @@
 """Running a detector over an image of any size, in windows that add up to one pass over it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +20,11 @@ from wildtally.inference.light import Levels
 from wildtally.inference.peaks import Detections, Map, animal_logits, find_peaks, sigmoid
 from wildtally.inference.radiometry import CELL_PX, Appraisal, Region, RegionGrid
 from wildtally.inference.runtimes import run_window
-from wildtally.models.bundle import Density
 from wildtally.progress import track
 from wildtally.storage.threads import map_ahead
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Density
 
 
 @dataclass(frozen=True)

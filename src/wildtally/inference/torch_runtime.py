@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.radiometry import Array, describe_batch
-from wildtally.models.bundle import Bundle, Precision
 from wildtally.progress import note
 from wildtally.storage.threads import thread_budget
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from wildtally.models.bundle import Bundle, Precision
 
 _MOST_LANES = 12
 

@@ -14,7 +14,7 @@ from wildtally.datasets.dataset import SINGLE_CLASS, Sample
 from wildtally.errors import WildtallyError, explain
 from wildtally.evaluation.metrics import best_threshold
 from wildtally.imagery.image import ImageFacts
-from wildtally.inference.peaks import Detections
+from wildtally.inference.peaks import SCORE_FLOOR, Detections
 from wildtally.labelling import quick_model
 from wildtally.labelling.choice import best_of_each, doubt, draw_candidates, glances, most_varied
 from wildtally.labelling.curve import FEWEST_ANIMALS, Round, Score, Truth, score_rounds
@@ -30,7 +30,6 @@ from wildtally.storage.digests import digest_of
 from wildtally.storage.files import remove
 from wildtally.study.base import Distance
 from wildtally.study.settings import Study
-from wildtally.tasks.base import SCORE_FLOOR
 
 HANDFUL = 5
 # A round takes about as long whatever it learns from, and one more crop matters less and less.

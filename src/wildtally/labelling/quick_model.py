@@ -11,7 +11,7 @@ import shapely
 from wildtally.datasets.dataset import Sample, SplitData
 from wildtally.inference.counter import Target
 from wildtally.inference.loading import load_counter
-from wildtally.inference.peaks import Detections
+from wildtally.inference.peaks import SCORE_FLOOR, Detections
 from wildtally.models.bundle import CARD, Bundle, DetectionCard
 from wildtally.review.jobs import NO_POINTS
 from wildtally.storage.cache import cached
@@ -19,7 +19,7 @@ from wildtally.storage.files import write_json
 from wildtally.storage.workspace import workspace
 from wildtally.study.loading import build_study
 from wildtally.study.settings import Study
-from wildtally.tasks.base import SCORE_FLOOR, target_of
+from wildtally.tasks.base import target_of
 from wildtally.tasks.registry import task_for
 from wildtally.tasks.training import Example, Examples
 

@@ -1,13 +1,18 @@
 """Standardising whole batches of pixels, and changing them at random, on the network's device."""
 
+from __future__ import annotations
+
 from functools import cache, reduce
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from wildtally.imagery.image import Scaling
-from wildtally.study.settings import Augmentation
+
+if TYPE_CHECKING:
+    from wildtally.study.settings import Augmentation
 
 _CLOUD_CELLS = (3, 6, 12)
 _CLOUD_BRIGHTNESS_STD = 3.0

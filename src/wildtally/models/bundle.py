@@ -12,6 +12,7 @@ from wildtally.errors import ImageError, WildtallyError
 from wildtally.imagery.files import open_image
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles, Scales, Scaling
 from wildtally.models.checksums import verified_digests, write_checksums
+from wildtally.models.files import GRAPH, INT8_GRAPH, WEIGHTS
 from wildtally.storage.cache import cached
 from wildtally.storage.digests import DIGEST_LENGTH, digest_of, file_digest
 from wildtally.storage.files import read_json, write_json
@@ -220,10 +221,6 @@ class RegressionCard(_Card):
         return least / tolerance <= side <= greatest * tolerance
 
 
-# A detector's density is the softplus of its last map, in this unit.
-ANIMALS_PER_UNIT = 0.125
-
-
 class Density(BaseModel):
     """How a detector counts by the sum of its density, where peaks would merge."""
 
@@ -256,9 +253,6 @@ Card = Annotated[RegressionCard | DetectionCard, Field(discriminator="task")]
 
 
 CARD = "model.json"
-WEIGHTS = "weights.safetensors"
-GRAPH = "graph.onnx"
-INT8_GRAPH = "graph-int8.onnx"
 _CHECKED_SUFFIXES = (".json", ".onnx", ".safetensors")
 
 

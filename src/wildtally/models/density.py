@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wildtally.models.bundle import ANIMALS_PER_UNIT
+from wildtally.models.files import ANIMALS_PER_UNIT
 from wildtally.models.network import Detector, Network
 
 _PRIOR_LOGIT = -4.0

@@ -1,19 +1,25 @@
 """A network's way into a bundle, and out of it again."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from wildtally.models.bundle import GRAPH, WEIGHTS, Bundle, Card, DetectionCard
 from wildtally.models.density import add_density, has_density
+from wildtally.models.files import GRAPH, WEIGHTS
 from wildtally.models.network import EMBEDDING_STRIDE, Detector, Network
 from wildtally.models.regressors import Pooled, SummedMap
 from wildtally.models.unets import FastUNet, LightUNet, TokenHead, VggUNet
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Bundle, Card
 
 NETWORKS: dict[str, Callable[..., Network]] = {
     "summed_map": SummedMap,
@@ -92,7 +98,7 @@ def build_network(card: Card) -> Network:
 
 
 def _counts_by_density(card: Card) -> bool:
-    return isinstance(card, DetectionCard) and card.density is not None
+    return card.task == "detection" and card.density is not None
 
 
 def drop_unused_density(network: Network, bundle: Bundle) -> None:

@@ -15,6 +15,7 @@ from wildtally.datasets.dataset import Dataset, Sample, SplitData
 from wildtally.datasets.ground_truth import known
 from wildtally.inference.counter import Tally, Target
 from wildtally.inference.loading import load_counter
+from wildtally.inference.peaks import SCORE_FLOOR
 from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.models.bundle import Bundle, Card, Imagery
 from wildtally.progress import note, track
@@ -22,9 +23,6 @@ from wildtally.progress import note, track
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
     from wildtally.tasks.training import TrainingSetup
-
-# A detector's fainter peaks are kept for scoring, to give a whole precision-recall curve.
-SCORE_FLOOR = 0.02
 
 
 class Task(ABC):

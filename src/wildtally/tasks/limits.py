@@ -5,7 +5,8 @@ from pathlib import Path
 from shutil import copytree
 from tempfile import TemporaryDirectory
 
-from wildtally.models.bundle import INT8_GRAPH, Bundle, Card
+from wildtally.models.bundle import Bundle, Card
+from wildtally.models.files import INT8_GRAPH
 from wildtally.progress import concerning
 from wildtally.tasks.base import Task
 from wildtally.tasks.precision import check_precisions

@@ -21,7 +21,8 @@ from wildtally.inference.runtimes import (
     start_runtime,
 )
 from wildtally.models.backbones import backbone_named
-from wildtally.models.bundle import INT8_GRAPH, Bundle, Card, Device, Precision, PrecisionCheck
+from wildtally.models.bundle import Bundle, Card, Device, Precision, PrecisionCheck
+from wildtally.models.files import INT8_GRAPH
 from wildtally.progress import note
 from wildtally.tasks.base import Task, target_of
 

@@ -1,18 +1,22 @@
 """All that a training loop needs to know of a task: a network, examples, a loss and a score."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from wildtally.models.augment import standardise
-from wildtally.models.bundle import Card
 from wildtally.models.network import Network
-from wildtally.study.settings import Training
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import Card
+    from wildtally.study.settings import Training
 
 Example = tuple[NDArray[Any], ...]
 

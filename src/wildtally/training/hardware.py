@@ -1,9 +1,12 @@
 """The devices that train, their fastest precision, and the ranks that train together."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, distributed
@@ -11,8 +14,10 @@ from torch import Tensor, distributed
 from wildtally.errors import WildtallyError
 from wildtally.inference.torch_runtime import torch_has_gpu
 from wildtally.storage.threads import thread_budget
-from wildtally.study.settings import Training
 from wildtally.training.nodes import MEETING_VARIABLE
+
+if TYPE_CHECKING:
+    from wildtally.study.settings import Training
 
 # Batch norm needs two examples.
 LEAST_ON_A_DEVICE = 2

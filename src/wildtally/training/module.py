@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
@@ -32,8 +32,8 @@ from wildtally.training.optim import (
     set_trainable,
     stages_of,
 )
-from wildtally.training.replay import Replayed, can_replay
 from wildtally.training.state import Epoch, FitState, saving
+from wildtally.training.step import TrainingStep
 
 # Against the first epoch's loss. No noise of training comes near it.
 _DIVERGED_LOSS_RATIO = 100
@@ -161,10 +161,7 @@ class _StageModule(pl.LightningModule):
         self._fit, self._stage, self._rate, self._steps = fit, stage, rate, steps_an_epoch
         self._share = fit.ranks.share_of(fit.record.batch_size)
         self._validation = validation_loader(fit.setup, fit.ranks) if fit.setup.validation else None
-        self._learning = [it for it in self.network.parameters() if it.requires_grad]
-        # Among several ranks, DDP has to see each backward pass.
-        replays = fit.ranks.size == 1 and can_replay()
-        self._replayed = Replayed(self._loss_and_gradients) if replays else None
+        self._step = TrainingStep(fit.setup, fit.ranks)
 
     def configure_optimizers(self) -> Any:
         setup, record = self._fit.setup, self._fit.record
@@ -187,12 +184,7 @@ class _StageModule(pl.LightningModule):
         self._losses: list[Tensor] = []
 
     def training_step(self, batch: Sequence[Tensor], index: int) -> Tensor:
-        fit = self._fit
-        augmented = fit.setup.augmented(batch)
-        if self._replayed:
-            loss, *self._gradients = self._replayed(augmented)
-        else:
-            loss = fit.setup.loss(augmented)
+        fit, loss = self._fit, self._step.loss(batch)
         self._losses.append(loss.detach().clone())
         if time.monotonic() - self._reported > 0.5:
             self._reported = time.monotonic()
@@ -201,19 +193,8 @@ class _StageModule(pl.LightningModule):
         # DDP takes the plain mean of the ranks' gradients, though their shares may differ.
         return loss * (self._share * fit.ranks.size)
 
-    def _loss_and_gradients(self, augmented: Sequence[Tensor]) -> list[Tensor]:
-        self.network.zero_grad()
-        loss = self._fit.setup.loss(augmented)
-        with torch.autocast(loss.device.type, enabled=False):
-            loss.backward()
-        return [loss.detach(), *(cast(Tensor, it.grad) for it in self._learning)]
-
-    def backward(self, loss: Tensor, *arguments: Any, **options: Any) -> None:
-        if self._replayed:
-            for parameter, gradient in zip(self._learning, self._gradients, strict=True):
-                parameter.grad = gradient
-        else:
-            super().backward(loss, *arguments, **options)
+    def backward(self, loss: Tensor, *_: Any, **__: Any) -> None:
+        self._step.backward(loss)
 
     def on_train_epoch_end(self) -> None:
         fit, batches = self._fit, self._validation

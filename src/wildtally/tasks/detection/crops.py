@@ -1,8 +1,11 @@
 """A detector's examples: crops of tiles, with a target painted on each point."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,12 +14,12 @@ from numpy.typing import NDArray
 from wildtally.datasets.chips import PreparedChips
 from wildtally.imagery.geo import Window
 from wildtally.models.augment import rescaled, scale_factor
-from wildtally.models.bundle import DetectionCard
 from wildtally.models.density import paint_density
-from wildtally.tasks.detection.tiles import (
-    Marks,
-)
 from wildtally.tasks.training import Example
+
+if TYPE_CHECKING:
+    from wildtally.models.bundle import DetectionCard
+    from wildtally.tasks.detection.tiles import Marks
 
 _SQUARE_REACH_PX = 1
 # On sparse ground, crops are steered until about this share of them holds an animal.

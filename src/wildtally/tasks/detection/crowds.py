@@ -7,7 +7,8 @@ import pandas as pd
 from safetensors import safe_open
 from scipy.special import stdtrit
 
-from wildtally.models.bundle import WEIGHTS, Bundle, Density, DetectionCard
+from wildtally.models.bundle import Bundle, Density, DetectionCard
+from wildtally.models.files import WEIGHTS
 from wildtally.progress import note
 from wildtally.tasks.base import Task
 

@@ -11,10 +11,10 @@ import numpy as np
 from wildtally.datasets.dataset import Sample
 from wildtally.evaluation.metrics import best_threshold
 from wildtally.inference.counter import Tally
-from wildtally.inference.peaks import Detections
+from wildtally.inference.peaks import SCORE_FLOOR, Detections
 from wildtally.labels.matching import hits_by_score
 from wildtally.models.bundle import Bundle, Card, DetectionCard, Imagery
-from wildtally.tasks.base import SCORE_FLOOR, Task
+from wildtally.tasks.base import Task
 from wildtally.tasks.detection.crowds import has_learnt_density, weigh_density
 
 if TYPE_CHECKING:

@@ -1,30 +1,23 @@
-"""Training a detector: crops of tiles against painted points, judged by F1."""
+"""Designing a detector for the data, and preparing the tiles that it learns from."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from wildtally.datasets.dataset import SplitData
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import Scaling
-from wildtally.inference.peaks import find_peaks
-from wildtally.labels.matching import hits_by_score
-from wildtally.models.augment import augment
 from wildtally.models.backbones.dinov2 import TOKEN_PX, TOKENS_ACROSS
 from wildtally.models.bundle import Card, DetectionCard
-from wildtally.models.density import add_density, density_loss
+from wildtally.models.density import add_density
 from wildtally.models.export import NETWORKS
-from wildtally.models.losses import focal_loss
 from wildtally.models.network import Detector
 from wildtally.models.unets import TokenHead, measure_reach_px
 from wildtally.study.settings import Training
-from wildtally.tasks.base import SCORE_FLOOR, describe_imagery
+from wildtally.tasks.base import describe_imagery
 from wildtally.tasks.detection.crops import Crops, WholeTiles
 from wildtally.tasks.detection.defaults import training_budget_px, with_model_chosen
+from wildtally.tasks.detection.setup import DetectionSetup, TokenSetup
 from wildtally.tasks.detection.tiles import (
     choose_geometry,
     cut_tiles,
@@ -33,70 +26,12 @@ from wildtally.tasks.detection.tiles import (
     thin_out,
 )
 from wildtally.tasks.detection.tokens import TokenCrops, view_tiles
-from wildtally.tasks.training import Examples, TrainingSetup, epochs_for
+from wildtally.tasks.training import Examples, epochs_for
 
 _EPOCH_RANGE_PX = (4e6, 1e8)
 _TILE_PX = 512
 _CROP_PX = 128
 _MOST_EMPTY_TILES = {"train": 2000, "val": 100}
-_THRESHOLDS = np.linspace(SCORE_FLOOR, 0.98, 49)
-
-
-@dataclass
-class DetectionSetup(TrainingSetup):
-    card: DetectionCard
-    network: Detector
-    radius_px: float
-    """The match radius in working pixels."""
-
-    def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
-        changes = self.settings.augmentation
-        return augment(*self.standardised(batch), settings=changes, scaling=self.card.scaling)
-
-    def loss(self, augmented: Sequence[Tensor]) -> Tensor:
-        (pixels, *maps), settings = augmented, self.settings
-        logits = self._logits(pixels)
-        first = self.network.border_px // self.card.output_stride
-        inner = slice(first, first + logits.shape[-1])
-        targets, scored = (values[..., inner, inner] for values in maps)
-        classes, scored = len(self.card.classes), scored[:, 0]
-        focus = {"gamma": settings.focal_gamma, "alpha": settings.focal_alpha}
-        loss = focal_loss(logits[:, :classes], targets[:, :classes], scored, **focus)
-        if settings.density:
-            loss = loss + density_loss(logits[:, classes], targets[:, classes], scored)
-        return loss
-
-    def _logits(self, inputs: Tensor) -> Tensor:
-        return self.network.inner_logits(inputs)
-
-    def judge(self, batch: Sequence[Tensor]) -> Tensor:
-        """For each threshold: twice the matches, and the detections plus the labels."""
-        pixels, scored, truth = self.standardised(batch)
-        logits = self.network(pixels)[0][0, ..., : len(self.card.classes)].cpu().numpy()
-        peaks = find_peaks(logits, radius=self.card.peak_radius, min_score=SCORE_FLOOR)
-        cols, rows = peaks.xy.astype(int).T
-        peaks = peaks[scored[0].cpu().numpy()[rows, cols]]
-        xy, points = peaks.xy * self.card.output_stride, truth[0].cpu().numpy()
-        hits = hits_by_score(points, xy, peaks.scores, self.radius_px)
-        kept = peaks.scores >= _THRESHOLDS[:, None]
-        tallies = np.stack([2 * (kept & hits).sum(1), kept.sum(1) + len(points)])
-        return torch.tensor(tallies, dtype=torch.float64, device=pixels.device)
-
-    def error(self, tallies: Tensor) -> float:
-        return 1 - float((tallies[0] / tallies[1].clamp(min=1)).max())
-
-
-@dataclass
-class TokenSetup(DetectionSetup):
-    """Its training examples are tokens, from tiles that were changed before they were encoded."""
-
-    def augmented(self, batch: Sequence[Tensor]) -> list[Tensor]:
-        tokens, *maps = batch
-        return [tokens.permute(0, 3, 1, 2).float(), *maps]
-
-    def _logits(self, inputs: Tensor) -> Tensor:
-        assert isinstance(self.network, TokenHead)
-        return self.network.logits_of_tokens(inputs)
 
 
 # Each validation runs the whole transformer, and costs more than the head's training.
