@@ -24,14 +24,14 @@ from wildtally.datasets.dataset import Sample
 from wildtally.imagery.image import ImageFiles
 from wildtally.labelling.folder import LabelFolder
 from wildtally.labelling.loop import Labelling
-from wildtally.labelling.quick_model import detect, kept_model
+from wildtally.labelling.quick_model import QuickModel
 from wildtally.labels.matching import match
 from wildtally.review.clicks import ClickStore
 from wildtally.review.editing import Editor
 from wildtally.storage.files import read_json, write_json, write_text
 
 RADIUS_PX, TILE_PX = 25, 500
-POOL_TILES, VALIDATION_TILES = 800, 120
+POOL_TILES, VALIDATION_TILES = 400, 100
 
 
 class AtRandom(Labelling):
@@ -56,9 +56,9 @@ class PublicLabels:
         }
         self.images["split"] = self.images["split"].replace("valid", "val")
 
-    def tiles(self, split, most, seed=0):
+    def tiles(self, split, most):
         own = self.images[self.images["split"] == split]
-        return own.sample(min(most, len(own)), random_state=seed)
+        return own.sample(min(most, len(own)), random_state=0)
 
     def points(self, image):
         return self._points.get(image, np.empty((0, 2)))
@@ -83,7 +83,7 @@ class PublicLabels:
             for name in tiles["image"]
         ]
         matched = points = 0
-        for sample, found in zip(samples, detect(model, samples, are_scenes=False), strict=True):
+        for sample, found in zip(samples, model.detect(samples), strict=True):
             truth, xy = self.points(sample.key), found.xy[found.scores >= threshold]
             matched += 2 * len(match(truth, xy, RADIUS_PX)[0])
             points += len(truth) + len(xy)
@@ -94,7 +94,7 @@ def simulate(public, home, arm, seed, *, target, most_tiles):
     """A row for each round. The person labels all that is offered, and then waits for the model."""
     shutil.rmtree(home, ignore_errors=True)
     validation = public.tiles("val", VALIDATION_TILES)
-    table = pd.concat([public.tiles("train", POOL_TILES, seed), validation])
+    table = pd.concat([public.tiles("train", POOL_TILES), validation])
     write_text(home / "images.csv", table[["image", "group", "split"]].to_csv(index=False))
     settings = f"task: detection\nmatch_radius: {RADIUS_PX} px\noverlap: none\nseed: {seed}\n"
     write_text(home / "study.yaml", f"name: seals\nimages: images.csv\n{settings}")
@@ -144,7 +144,7 @@ def main():
         last = read_json(path)[-1]
         if options.test:
             tiles = public.tiles("test", len(public.images))
-            last["test_f1"] = public.f1(kept_model(last["model"]), last["threshold"], tiles)
+            last["test_f1"] = public.f1(QuickModel.kept(last["model"]), last["threshold"], tiles)
         ends.append(last)
     ends = pd.DataFrame(ends).drop(columns=["model", "threshold"]).set_index(["arm", "seed"])
     print(ends.round(3).to_string(), "\nMean of the seeds", sep="\n")

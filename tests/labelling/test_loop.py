@@ -30,31 +30,30 @@ from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
 from wildtally.flights.ground import frame_of, on_ground
 from wildtally.inference.peaks import Detections
-from wildtally.labelling import quick_model
 from wildtally.labelling.folder import LabelFolder
 from wildtally.labelling.label import opened
+from wildtally.labelling.quick_model import QuickModel
 from wildtally.progress import note
 from wildtally.review.editing import Editor
 from wildtally.study.loading import load_study
 
 
 @pytest.fixture(autouse=True)
-def lessons(monkeypatch, tmp_path):
+def lessons(monkeypatch):
     """What each round was given. Its model finds every marker."""
     given = []
 
     def train(data, start, *, name, seed):
         given.append(data)
-        return SimpleNamespace(folder=tmp_path / name)
+        return SimpleNamespace(name=name, detect=lambda samples: [*detect(samples)])
 
-    def detect(model, samples, are_scenes):
+    def detect(samples):
         for sample in samples:
             xy = markers_on(sample.files)
             xy = xy[shapely.contains_xy(sample.area, *xy.T)] if sample.area else xy
             yield Detections(xy, np.full(len(xy), 0.9, np.float32), np.zeros(len(xy), int))
 
-    monkeypatch.setattr(quick_model, "train_quickly", train)
-    monkeypatch.setattr(quick_model, "detect", lambda *args, **more: [*detect(*args, **more)])
+    monkeypatch.setattr(QuickModel, "train", train)
     return given
 
 
@@ -208,7 +207,7 @@ def test_labelling_goes_on_when_training_fails(folder, monkeypatch):
         raise WildtallyError("no weights")
 
     write_photos(folder)
-    monkeypatch.setattr(quick_model, "train_quickly", fail)
+    monkeypatch.setattr(QuickModel, "train", fail)
     with labelling(folder) as job:
         work(job)
         assert "failed: no weights" in said(job)
@@ -222,7 +221,7 @@ def test_closing_ends_a_training_that_is_under_way(folder, monkeypatch):
             note("Still training")
 
     write_photos(folder)
-    monkeypatch.setattr(quick_model, "train_quickly", train_for_ever)
+    monkeypatch.setattr(QuickModel, "train", train_for_ever)
     with labelling(folder) as job:
         begun = threading.Event()
         for item in waiting(job):

@@ -20,20 +20,26 @@ from wildtally.labelling.pool import in_order_of_luck
 from wildtally.storage.threads import map_ahead
 from wildtally.study.settings import Study
 
-_CANDIDATES, _FROM_AN_IMAGE = 150, 16
+_GLANCES = 100
+_FIRST_SCANNED, _SCANNED_FOR_EACH, _MOST_SCANNED = 25, 4, 120
 # In a glance, an animal is about twice this across.
 _RADIUS_PX = 3
 _LEAST_VALID_SHARE = 0.25
 _STRIKING_SHARE = 1 / 3
 
 
-def draw_candidates(crops: pd.DataFrame, *seed: object) -> list[str]:
-    """Others in each round. They come several from an image, since a photo is decoded whole."""
-    crops = in_order_of_luck(crops, crops["key"], *seed)
-    each = max(_FROM_AN_IMAGE, _CANDIDATES // max(crops["picture"].nunique(), 1))
-    crops = crops.groupby("picture").head(each)
-    together = pd.factorize(crops["picture"])[0].argsort(kind="stable")
-    return list(crops["key"].iloc[together[:_CANDIDATES]])
+def to_glance_at(crops: pd.DataFrame, *seed: object) -> list[str]:
+    """Others each time. Those of an image stand together, since a photo is decoded whole."""
+    drawn = in_order_of_luck(crops, crops["key"], *seed).head(_GLANCES)
+    return list(drawn.sort_values("picture", kind="stable")["key"])
+
+
+def to_scan(crops: pd.DataFrame, offered: int) -> list[str]:
+    """A run of the crops' random order, which moves on as more are `offered`.
+
+    A crop stays in it for a few rounds, since a second look costs far less than the first.
+    """
+    return list(crops["key"][: _FIRST_SCANNED + _SCANNED_FOR_EACH * offered][-_MOST_SCANNED:])
 
 
 def glances(study: Study, samples: Sequence[Sample]) -> list[NDArray[np.float64] | None]:

@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,14 @@ from wildtally.errors import WildtallyError, explain
 from wildtally.evaluation.metrics import best_threshold
 from wildtally.imagery.image import ImageFacts
 from wildtally.inference.peaks import SCORE_FLOOR, Detections
-from wildtally.labelling import quick_model
-from wildtally.labelling.choice import best_of_each, doubt, draw_candidates, glances, most_varied
+from wildtally.labelling.choice import (
+    best_of_each,
+    doubt,
+    glances,
+    most_varied,
+    to_glance_at,
+    to_scan,
+)
 from wildtally.labelling.curve import FEWEST_ANIMALS, Round, Score, Truth, score_rounds
 from wildtally.labelling.folder import LabelFolder, Plan
 from wildtally.labelling.pool import Pool, Survey, crop_key, cut_windows, window_of
@@ -24,12 +31,15 @@ from wildtally.labelling.wording import INSTRUCTIONS, PURPOSES, describe
 from wildtally.labels.marks import tidy_names
 from wildtally.labels.matching import hits_by_score
 from wildtally.progress import Event, diverted, note
+from wildtally.reports.page import counted
 from wildtally.review.clicks import ClickStore, Item, Point, Verdict
 from wildtally.review.jobs import Job, Status
 from wildtally.storage.digests import digest_of
-from wildtally.storage.files import remove
 from wildtally.study.base import Distance
 from wildtally.study.settings import Study
+
+if TYPE_CHECKING:
+    from wildtally.labelling.quick_model import QuickModel
 
 HANDFUL = 5
 # A round takes about as long whatever it learns from, and one more crop matters less and less.
@@ -70,12 +80,13 @@ class Labelling(Job):
         first = [] if plan.splits or not seen else _crop_at(survey, radius, *seen)
         self.pool = Pool.cut(study, survey, radius, first=[*plan.splits, *first])
         self.rounds = folder.read_rounds()
-        self.model = quick_model.kept_model(self.rounds[-1].model) if self.rounds else None
+        self.model: QuickModel | None = None
         self._items: dict[str, Item] = {}
         self._keys: dict[Item, str] = {}
         self._lock, self._worker = threading.RLock(), threading.Thread()
         self._doing = self._failure = ""
         self._is_closed = self._is_exhausted = False
+        self._without_data: set[str] = set()
         self._score: Score | None = None
 
         first = [key for key in first if key in self.pool.for_training({}).index]
@@ -194,65 +205,65 @@ class Labelling(Job):
                 # Without a model, labelling can go on.
                 self._is_exhausted |= step != self._learn
 
-    def _candidates(self) -> list[Sample]:
-        free = self.pool.for_training(self.plan.splits).drop(list(self._items), errors="ignore")
-        return self.pool.samples(draw_candidates(free, self.pool.study.seed, len(self._items)))
+    def _free(self) -> pd.DataFrame:
+        taken = [*self._items, *self._without_data]
+        return self.pool.for_training(self.plan.splits).drop(taken, errors="ignore")
 
     def _has_data(self, key: str) -> bool:
         is_scene = self.pool.survey.facts[self.pool.crops.at[key, "image"]].georeference
-        return not is_scene or glances(self.pool.study, self.pool.samples([key]))[0] is not None
+        if is_scene and glances(self.pool.study, self.pool.samples([key]))[0] is None:
+            self._without_data.add(key)
+        return key not in self._without_data
 
     def _offer_varied(self) -> None:
-        self._doing, samples = "Choosing varied ground", self._candidates()
+        self._doing = "Choosing varied ground"
+        samples = self.pool.samples(
+            to_glance_at(self._free(), self.pool.study.seed, len(self._items))
+        )
         chosen = self.choose_first(samples, HANDFUL - len(self._open("train")))
+        if not chosen:
+            self._without_data.update(sample.key for sample in samples)
         self._offer_for_training({samples[number].key: () for number in chosen})
 
     def _learn(self) -> None:
+        # It loads PyTorch, which the page should not wait for.
+        from wildtally.labelling.quick_model import QuickModel
+
         with self._lock:
             labels, seed = self._checked("train"), self.pool.study.seed
-            self._doing = f"Training on {len(labels):,} images"
+            self._doing = f"Training on {counted(len(labels), 'image')}"
+        start = self.model or (QuickModel.kept(self.rounds[-1].model) if self.rounds else None)
         data = self.pool.labelled(labels, self.plan.classes or SINGLE_CLASS)
-        name = digest_of(
-            data.digest, self.plan.classes, seed, self.model and self.model.folder.name
-        )
-        model = quick_model.train_quickly(data, self.model, name=name, seed=seed + len(self.rounds))
-        earlier, self.model = self.model, model
-
+        name = digest_of(data.digest, self.classes, self._folder.path, start and start.name)
+        self.model = QuickModel.train(data, start, name=name, seed=seed + len(self.rounds))
         self._doing = "Choosing what to label"
-        reserved = [key for key in self._reserved("val") if key in self.pool.crops.index]
-        ahead = reserved[: 2 * len(self._offered("val", verdict="checked")) + 2 * _LEAST_HELD_OUT]
-        found = dict(zip(ahead, self._detect(self.pool.samples(ahead)), strict=True))
-        samples = self._candidates()
-        peaks = self._detect(samples)
-        # Last, since validation crops are labelled meanwhile.
-        threshold = self._threshold(found, labels)
+        self._propose(self.model, labels)
+
+    def _propose(self, model: "QuickModel", labels: dict[str, list[Point]]) -> None:
+        """Note the model's points on validation crops, and offer those that it is least sure of."""
+        samples = self.pool.samples(to_scan(self._free(), len(self._offered("train"))))
+        peaks = model.detect(samples)
+        ahead = self._reserved("val")[: 2 * (len(self._checked("val")) + _LEAST_HELD_OUT)]
+        found = dict(zip(ahead, model.detect(self.pool.samples(ahead)), strict=True))
+        threshold = self._threshold(model, found, labels)
         worth = [self.worth(own, threshold) for own in peaks]
-        with self._lock:
-            wanted = _batch(len(labels)) + _SPARE - len(self._open("train"))
-            wanted -= len(self._checked("train")) - len(labels)
         ranked = best_of_each(worth, [sample.group for sample in samples], len(samples))
-        usable = (n for n in ranked if len(peaks[n]) or self._has_data(samples[n].key))
-        chosen = [number for _, number in zip(range(max(wanted, 1)), usable, strict=False)]
-        kept = {key: [it[:2] for it in self._points(own, threshold)] for key, own in found.items()}
+        usable = (n for n in ranked if self._has_data(samples[n].key))
+        done = len(self._checked("train")) + len(self._open("train"))
+        chosen = islice(usable, max(1, len(labels) + _batch(len(labels)) + _SPARE - done))
+        proposals = {samples[n].key: self._points(peaks[n], threshold) for n in chosen}
         new = Round(
-            model=name, labels=digest_of(labels), crops=len(labels), threshold=threshold, found=kept
+            model=model.name,
+            labels=digest_of(labels),
+            crops=len(labels),
+            threshold=threshold,
+            found={k: [it[:2] for it in self._points(own, threshold)] for k, own in found.items()},
         )
         with self._lock:
             self.rounds.append(new)
             self._folder.write_round(len(self.rounds), new)
             self._rescore()
-            self._offer_for_training(
-                {samples[n].key: self._points(peaks[n], threshold) for n in chosen}
-            )
-        if earlier:
-            remove(earlier.folder)
-
-    def _detect(self, samples: Sequence[Sample]) -> list[Detections]:
-        assert self.model
-        are_scenes = all(
-            it.georeference or it.rough_place for it in self.pool.survey.facts.values()
-        )
-        return quick_model.detect(self.model, samples, are_scenes=are_scenes)
+            self._offer_for_training(proposals)
 
     def _points(self, found: Detections, threshold: float) -> list[Point]:
         kept = found[found.scores >= threshold]
@@ -269,14 +280,16 @@ class Labelling(Job):
             for sample in self.pool.samples(points)
         }
 
-    def _threshold(self, found: dict[str, Detections], training: dict[str, list[Point]]) -> float:
+    def _threshold(
+        self, model: "QuickModel", found: dict[str, Detections], training: dict[str, list[Point]]
+    ) -> float:
         """From the validation crops, and while those hold few animals, training crops too."""
         with self._lock:
             points = {key: own for key, own in self._checked("val").items() if key in found}
         if sum(map(len, points.values())) < FEWEST_ANIMALS:
             newest = [key for key, own in training.items() if own][-_MOST_FOR_THE_THRESHOLD:]
             points |= {key: training[key] for key in newest}
-            found = found | dict(zip(newest, self._detect(self.pool.samples(newest)), strict=True))
+            found = found | dict(zip(newest, model.detect(self.pool.samples(newest)), strict=True))
         truth = self._truth(points)
         hits = [
             hits_by_score(it.xy, found[k].xy, found[k].scores, it.radius_px)
@@ -290,7 +303,8 @@ class Labelling(Job):
         self._score = score_rounds(self.rounds, self._truth(self._checked("val")))
 
     def _reserved(self, split: str) -> list[str]:
-        return [key for key, own in self.plan.splits.items() if own == split]
+        keys = (key for key, own in self.plan.splits.items() if own == split)
+        return [key for key in keys if key in self.pool.crops.index]
 
     def _held_out_due(self) -> list[str]:
         """In the order of their draw, and in step with the training crops."""
@@ -298,7 +312,7 @@ class Labelling(Job):
         wanted = max(_LEAST_HELD_OUT, math.ceil(training / _TRAINING_FOR_EACH_HELD_OUT))
         due: list[str] = []
         for split in ("val", "test"):
-            reserved = [key for key in self._reserved(split) if key in self.pool.crops.index]
+            reserved = self._reserved(split)
             lost = len(self._offered(split, verdict="unusable"))
             due += reserved if self._is_exhausted else reserved[: wanted + lost]
         return [key for key in due if key not in self._items]
@@ -307,14 +321,14 @@ class Labelling(Job):
         if due := self._held_out_due():
             self._offer(dict.fromkeys(due, ()))
 
-    def _offer_for_training(self, proposals: dict[str, Sequence[Point]]) -> None:
+    def _offer_for_training(self, proposals: Mapping[str, Sequence[Point]]) -> None:
         with self._lock:
-            self._is_exhausted = not proposals
+            self._is_exhausted = not proposals and self._free().empty
             self.plan.splits |= dict.fromkeys(proposals, "train")
             self._offer(proposals)
             self._offer_held_out()
 
-    def _offer(self, proposals: dict[str, Sequence[Point]]) -> None:
+    def _offer(self, proposals: Mapping[str, Sequence[Point]]) -> None:
         """Proposals never change afterwards, or a person might check some that they never saw."""
         self.plan.offered |= {key: tuple(points) for key, points in proposals.items()}
         self._folder.write_plan(self.plan)

@@ -175,18 +175,26 @@ def _views_of(
     height, width = (math.ceil(side / TOKEN_PX) * TOKEN_PX for side in chips.shapes[tile])
     values, valid, scored = map(torch.from_numpy, padded(chips, tile, Window(0, 0, width, height)))
     pixels = standardise(values[None], valid[None], card.scaling)
-    content = sha256(pixels.numpy().tobytes()).hexdigest(), pixels.shape
     middle = slice(card.output_stride // 2, None, card.output_stride)
 
     def view(pose: Pose) -> _View:
-        def write(folder: Path) -> None:
-            with autocast():
-                (tokens,) = encoder()(pose.of_planes(pixels).to(device()))
-            np.save(folder / "tokens.npy", tokens[0].permute(1, 2, 0).half().contiguous().cpu())
-
-        folder = cached("tokens", digest_of(content, repr(pose), card.encoder, FIT_VERSION), write)
         counted = pose.of_planes(scored[None, None].float())[0, 0, middle, middle] > 0.5
         marks = [pose.of_marks(marks, (height, width)) for marks in label_sets]
-        return _View(folder / "tokens.npy", counted.numpy(), marks)
+        return _View(kept_tokens(pixels, pose, card, encoder), counted.numpy(), marks)
 
     return list(map(view, poses))
+
+
+def kept_tokens(
+    pixels: Tensor, pose: Pose, card: DetectionCard, encoder: Callable[[], nn.Module]
+) -> Path:
+    """The file with the tokens of one tile, from its standardised NCHW pixels."""
+
+    def write(folder: Path) -> None:
+        with autocast():
+            tokens = encoder()(pose.of_planes(pixels).to(device()))[-1]
+        np.save(folder / "tokens.npy", tokens[0].permute(1, 2, 0).half().contiguous().cpu())
+
+    content = sha256(pixels.numpy().tobytes()).hexdigest(), pixels.shape
+    name = digest_of(content, repr(pose), card.encoder, FIT_VERSION)
+    return cached("tokens", name, write) / "tokens.npy"
