@@ -294,15 +294,29 @@ def write_polygons(
         for shape, own in shapes
     ]
     is_multiple = any(shape.geom_type != "Polygon" for shape in outlines)
-    pyogrio.raw.write(
-        path,
-        shapely.to_wkb(outlines),
-        list(fields.values()),
-        list(fields),
-        layer=layer,
-        driver="GPKG",
-        geometry_type="MultiPolygon" if is_multiple else "Polygon",
-        promote_to_multi=is_multiple,
-        crs=crs,
-        dataset_options={"VERSION": "1.2"},
-    )
+    with _without_syncing():
+        pyogrio.raw.write(
+            path,
+            shapely.to_wkb(outlines),
+            list(fields.values()),
+            list(fields),
+            layer=layer,
+            driver="GPKG",
+            geometry_type="MultiPolygon" if is_multiple else "Polygon",
+            promote_to_multi=is_multiple,
+            crs=crs,
+            dataset_options={"VERSION": "1.2"},
+        )
+
+
+@contextmanager
+def _without_syncing() -> Iterator[None]:
+    """Or else adding to a draft would wait until all of its points are on the disk."""
+    import pyogrio
+
+    before = pyogrio.get_gdal_config_option(option := "OGR_SQLITE_SYNCHRONOUS")
+    pyogrio.set_gdal_config_options({option: False})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({option: before})

@@ -20,6 +20,7 @@ from wildtally.inference.probe import IN_TRAINING, WINDOW_PX, Patch, draw_patche
 from wildtally.inference.regression import RegressionCounter
 from wildtally.inference.runtimes import Array
 from wildtally.models.bundle import ScaleGauge
+from wildtally.storage.threads import map_ahead
 
 Floats = NDArray[np.float64]
 
@@ -81,7 +82,7 @@ def sight(counter: RegressionCounter, gauge: ScaleGauge, patch: Patch, zoom: flo
 def read(
     counter: RegressionCounter, gauge: ScaleGauge, patches: Iterable[Patch], zoom: float
 ) -> Reading:
-    return Reading.of(gauge, [sight(counter, gauge, patch, zoom) for patch in patches])
+    return Reading.of(gauge, list(map_ahead(lambda one: sight(counter, gauge, one, zoom), patches)))
 
 
 def fit_gauge(

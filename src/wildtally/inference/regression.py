@@ -1,8 +1,8 @@
 """Counting with a regressor: squeeze each image, and run batches while the next are decoded."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise, product
 from typing import Any
 
@@ -16,7 +16,7 @@ from wildtally.imagery.image import Image, ImageFacts, Pixels, Scales
 from wildtally.imagery.sketch import BLANK, Sketch, sketch_part
 from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.light import Levels
-from wildtally.inference.radiometry import Appraisal, unscaled, whole_region
+from wildtally.inference.radiometry import Appraisal, Region, unscaled, whole_region
 from wildtally.inference.runtimes import Array, Runtime, run_window
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import RegressionCard
@@ -30,6 +30,7 @@ SCALE_ASSUMED = (
     "of the same size on the ground"
 )
 _MOST_MARGIN_PX = 64
+_PIECES_WORTH_THREADS = 4
 # In cells: how far from an animal its heat may lie.
 _HEAT_REACH = 2
 # Along a side of the heat map, so that memory does not grow with the scene.
@@ -105,6 +106,22 @@ class _Squeezed:
     valid_share: float
     sketch: Sketch
     levels: Levels
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """What a piece adds to its image. `native` is its core in the image's own pixels."""
+
+    core: Window
+    native: Window
+    sketch: Sketch
+    valid_px: int = 0
+    found: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    """By class, in all of the piece."""
+    shares: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    """Of those animals, in each cell of the core."""
+    regions: Sequence[Region] = ()
+    levels: Levels = field(default_factory=Levels)
 
 
 class RegressionCounter(Counter):
@@ -189,32 +206,36 @@ class RegressionCounter(Counter):
         cell_px = card.cell_px * math.ceil(max(size) / card.cell_px / _MOST_CELLS)
         counts = np.zeros(len(card.classes))
         heat = np.zeros([math.ceil(side / cell_px) for side in size[::-1]], np.float32)
-        valid_px, regions, region_counts, sketches, levels = 0, [], {}, [BLANK], Levels()
+        valid_px, regions, region_counts, sketch, levels = 0, list[Region](), {}, BLANK, Levels()
         is_known = card.imagery.stated_zoom(facts) or card.learnt_whole_frames
         wanted = target.region or facts.extent
-        for piece, core in pieces(size, card.input_size, card.cell_px):
+
+        def look(windows: tuple[Window, Window]) -> _Piece | None:
+            piece, core = windows
             native = unscaled(core, scales).intersection(facts.extent)
             if native.intersection(wanted).is_empty:
-                continue
+                return None
             stop_if_abandoned()
             pixels = read_within(view, piece, area, facts)
-            own = pixels.part(core, piece)
-            sketches.append(sketch_part(own.values, core, view.facts))
-            if not (in_core := int(own.valid_mask.sum())):
+            return self._count_piece(pixels, piece, core, native, view.facts)
+
+        layout = pieces(size, card.input_size, card.cell_px)
+        is_large = math.prod(size) > _PIECES_WORTH_THREADS * math.prod(card.input_size)
+        threads = self._runtime.lanes + 1
+        seen = map_ahead(look, layout, threads=threads) if is_large else map(look, layout)
+        for one in filter(None, seen):
+            sketch = sketch + one.sketch
+            if not one.valid_px:
                 continue
-            inputs = card.scaling.apply(pixels)
-            found, spread, embeddings = (output[0] for output in self._runtime(inputs[None]))
-            spread = spread if spread.any() else np.ones_like(spread)
-            shares = spread / spread.sum() * _near_detail(pixels.values, card.cell_px)
-            shares, found = shares[_cells_of(core, piece, card.cell_px)], self._corrected(found)
+            core, shares, found = one.core, one.shares, one.found
             rows, cols = np.indices(shares.shape) * card.cell_px
             cells = (core.row + rows) // cell_px, (core.col + cols) // cell_px
             np.add.at(heat, cells, shares * found.sum())
             counts += found * shares.sum()
-            regions += whole_region(native, inputs, embeddings, self._appraise)
-            region_counts[native] = float(found.sum() * shares.sum())
-            valid_px += in_core
-            levels += Levels.of(own.values, own.valid_mask)
+            regions += one.regions
+            region_counts[one.native] = float(found.sum() * shares.sum())
+            valid_px += one.valid_px
+            levels += one.levels
         return Tally(
             target,
             facts,
@@ -224,8 +245,28 @@ class RegressionCounter(Counter):
             regions=regions,
             warning="" if is_known else SCALE_ASSUMED,
             region_counts=region_counts,
-            sketch=np.sum(sketches, axis=0),
+            sketch=sketch,
             levels=levels,
+        )
+
+    def _count_piece(
+        self, pixels: Pixels, piece: Window, core: Window, native: Window, facts: ImageFacts
+    ) -> _Piece:
+        card, own = self._card, pixels.part(core, piece)
+        blank = _Piece(core, native, sketch_part(own.values, core, facts))
+        if not (valid_px := int(own.valid_mask.sum())):
+            return blank
+        inputs = card.scaling.apply(pixels)
+        found, spread, embeddings = (output[0] for output in self._runtime(inputs[None]))
+        spread = spread if spread.any() else np.ones_like(spread)
+        shares = spread / spread.sum() * _near_detail(pixels.values, card.cell_px)
+        return replace(
+            blank,
+            valid_px=valid_px,
+            found=self._corrected(found),
+            shares=shares[_cells_of(core, piece, card.cell_px)],
+            regions=whole_region(native, inputs, embeddings, self._appraise),
+            levels=Levels.of(own.values, own.valid_mask),
         )
 
     def _corrected(self, counts: Array) -> NDArray[np.float64]:

@@ -16,6 +16,7 @@ from wildtally.inference.gauge import Reading, Sighting, read, sight
 from wildtally.inference.probe import IN_COUNTING, IN_TRAINING, Effort, Patch, draw_patches
 from wildtally.inference.regression import RegressionCounter
 from wildtally.models.bundle import Card, RegressionCard, ScaleGauge, ScaleResponse
+from wildtally.storage.threads import map_ahead
 
 # Zooms are powers of the step, up to about 4 and down to about a quarter.
 _STEP, _MOST_STEPS = 1.32, 5
@@ -62,7 +63,8 @@ class _Probe:
 
     def __getitem__(self, step: float) -> Answer:
         if step not in self._answers:
-            self._answers[step] = Answer.of([self._answer(patch, step) for patch in self.patches])
+            answers = map_ahead(lambda patch: self._answer(patch, step), self.patches)
+            self._answers[step] = Answer.of(list(answers))
         return self._answers[step]
 
     def _answer(self, patch: Patch, step: float) -> Answer:
