@@ -188,10 +188,14 @@ def test_a_regressors_count_gives_way_only_to_a_checked_recount(tmp_path, photos
     images = [photos / "a.png", photos / "b.png", photos / "d.png"]
     counts = count_into(tmp_path / "counts", images, [7.25, 2.5, None])
     with Worker(counts) as tab:
+        with pytest.raises(WildtallyError, match="No animal is clicked"):
+            tab.check()
         tab.add(10, 10)
         assert tab.job.totals()["total"][0] == 9.75
         tab.check()
-    assert totals(counts)[["total", "complete"]].to_numpy().tolist() == [[3.5, False]]
+        assert tab.job.totals()["total"][0] == 3.5
+        tab.check(is_empty=True)
+    assert totals(counts)[["total", "complete"]].to_numpy().tolist() == [[1, False]]
 
 
 def test_images_are_stepped_through_by_count_doubt_drift_or_name(tmp_path, photos):

@@ -1,6 +1,8 @@
 import json
 import signal
 import socket
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import pandas as pd
@@ -121,6 +123,29 @@ def test_the_server_wants_its_secret_and_serves_only_the_surveys_images(browser,
         ana.sees("b.png cannot be read as a photo")
         ana.turn()
         ana.sees("1 of 4 done")
+
+
+def test_a_script_can_open_the_page_twice_with_no_secret_in_the_browsers_arguments(browser, counts):  # noqa: F811
+    script = (
+        "import sys, webbrowser, wildtally\n"
+        "webbrowser.open = lambda address: print(address, flush=True)\n"
+        "for _ in range(2): wildtally.open_review(sys.argv[1])"
+    )
+    command = [sys.executable, "-c", script, counts]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            for cows in (2, 3):
+                address = process.stdout.readline().strip()
+                assert "token" not in address
+                ana = Person(browser, address, device_scale_factor=2)
+                ana.sees_counts(cows, 1)
+                ana.click(100 * cows - 30, 20)
+                ana.sees_counts(cows + 1, 1)
+                ana.page.close()
+                process.send_signal(signal.SIGINT)
+            assert process.wait() == 0
+        finally:
+            process.kill()
 
 
 def test_a_port_that_is_taken_is_named(counts):

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import numpy as np
@@ -7,10 +8,13 @@ import rasterio
 import simplejpeg
 
 from tests.imagery.rasters import write_raster
+from tests.review.counts import Worker, write_scene_count
+from wildtally.imagery.geo import Window
 from wildtally.imagery.image import ImageFiles
 from wildtally.review import tiles
 from wildtally.review.clicks import Item
 from wildtally.review.tiles import Pyramid
+from wildtally.storage.cache import cached
 
 SIZE = (1100, 700)
 SPOT = (900, 610)
@@ -90,3 +94,19 @@ def test_a_heat_map_of_another_size_lies_over_its_ground(tmp_path):
     painted = whole(pyramid, 1, heat=True).astype(int)
     is_hot = painted[..., 0] - painted[..., 2] > 40
     np.testing.assert_allclose(np.argwhere(is_hot).mean(axis=0) + 0.5, (60, 140), atol=1)
+
+
+def test_a_vast_scene_with_no_overviews_opens_at_its_fullest_square(tmp_path, monkeypatch):
+    counts, may_read = write_scene_count(tmp_path / "counts", [(700, 600)]), threading.Event()
+    monkeypatch.setattr(tiles, "_QUICKLY_READ_PX", 1e6)
+    monkeypatch.setattr(tiles, "cached", lambda *given: may_read.wait() and cached(*given))
+    with Worker(counts) as tab:
+        pyramid = tab.session.pyramid(tab.session.offer(tab.item))
+        assert tab.target == Window(512, 512, 512, 512)
+        unread = pyramid.tile(pyramid.levels - 1, 0, 0)
+        may_read.set()
+        while pyramid.is_slow_from_afar:
+            time.sleep(0.01)
+        assert pyramid.tile(pyramid.levels - 1, 0, 0) != unread
+        tab.start("scene.tif")
+        assert tab.target == tab.editor.extent

@@ -1,5 +1,6 @@
 """From a model and imagery to counts."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -64,7 +65,7 @@ def count(
         say_json(summary)
     else:
         _say_totals(summary)
-        say(f"Results: {out}")
+        say(f"Results: {out}", f"To see and correct them: wildtally review {shlex.quote(str(out))}")
     if doubts := summary["doubts"]:
         heading = f"{len(doubts):,} of {summary['images']:,} images leave it in doubt"
         reasons = {one["note"]: one["image"] for one in reversed(doubts)}

@@ -1,5 +1,6 @@
 """From a study to a model: demo, label, validate, train, crossval and refine."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -195,4 +196,5 @@ def refine(
     for sheet in result["sheets"]:
         say("", f"  Sheet:    {sheet['sheet']} ({sheet['blank_rows']:,} to do)")
         say(f"  Pictures: {sheet['page']}")
+        say(f"  By clicks: wildtally review {shlex.quote(sheet['sheet'].rpartition('/')[0])}")
     return None

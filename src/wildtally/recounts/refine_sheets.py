@@ -182,7 +182,7 @@ def new_recounts(plans: Mapping[AnyPath, SheetPlan], pool: Pool) -> list[Recount
 def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount]:
     sheet = RecountSheet.read(folder / SHEET, plan.names, ())
     table = Table(sheet.table.path, sheet.table.rows.reindex(columns=COLUMNS, fill_value=""))
-    unusable = _unusable(table)
+    unusable = unusable_rows(table)
     sheet = replace(sheet, table=Table(table.path, table.rows[~unusable]))
     stray = (sheet.names == "") & (table.rows["image"] != "")
     stray &= unusable | table.rows["count"].str.contains(r"\d")
@@ -213,7 +213,7 @@ def read_sheet(folder: AnyPath, plan: SheetPlan, pool: Pool) -> Iterator[Recount
             yield blank.model_copy(update=counted)
 
 
-def _unusable(table: Table) -> pd.Series:
+def unusable_rows(table: Table) -> pd.Series:
     marks = table.rows["unusable"].str.lower()
     table.refuse("unusable", ~marks.isin([*_YES, *_NO]), "should be x or blank: say why under note")
     return marks.isin(_YES) | (table.rows["count"].str.lower() == "unusable")

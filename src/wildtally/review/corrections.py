@@ -145,6 +145,9 @@ class Correcting(Job):
         is_checked = self.clicks.squares(item) and self._correction(item).is_checked
         return "checked" if is_checked else "open"
 
+    def expects_clicks(self, item: Item) -> bool:
+        return not self._has_points and round(self._images[item].predicted[0]) > 0
+
     def caption(self, item: Item, order: str = "") -> str:
         if order == "doubt":
             return f"±{self._figure(item, order):,.1f}"
@@ -289,6 +292,7 @@ class Correcting(Job):
             notes.append(
                 "Some points have a class that this model lacks. They are in the total only."
             )
+        notes.append(f"The totals and the labels are kept in the folder {REVIEW}/.")
         headings = [*places, "model_total", "total", *totals.filter(like="total_")]
         rows = [
             [cell if isinstance(cell, str) else total_text(cell) for cell in row]

@@ -90,6 +90,10 @@ class Job(ABC):
     def verdict(self, item: Item) -> Verdict:
         return self.clicks.verdict(item)
 
+    def expects_clicks(self, item: Item) -> bool:
+        """Whether checking it with no point is more likely a slip than a count of 0."""
+        return False
+
     def caption(self, item: Item, order: str = "") -> str:
         """A few words beside the item's name."""
         return ""

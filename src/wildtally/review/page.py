@@ -42,6 +42,7 @@ _KEYS: list[tuple[str, tuple[str, ...], str]] = [
     ("undo", ("Z",), "Undo"),
     ("redo", ("Y",), "Redo"),
     ("check", ("Enter",), "Mark as checked, and go on"),
+    ("empty", ("E",), "The same for an image with no animals"),
     ("uncheck", ("U",), "Take the mark back"),
     ("unusable", ("I",), "The animals cannot be made out"),
     ("next", ("N", "PageDown"), "Next image"),
@@ -265,6 +266,8 @@ class Page:
                 tab.remove_within(_window(said["box"]))
             case "check":
                 tab.check()
+            case "empty" if tab.editor and not tab.editor.counts().total():
+                tab.check(is_empty=True)
             case "uncheck":
                 tab.uncheck()
             case "unusable" if tab.job.allows_unusable:

@@ -15,6 +15,7 @@ from wildtally.errors import WildtallyError, explain
 from wildtally.imagery.image import ImageFacts, ImageFiles
 from wildtally.recounts.audit import rows_of_units
 from wildtally.recounts.planning import planning_command
+from wildtally.recounts.refine_sheets import COLUMNS, unusable_rows
 from wildtally.recounts.selection import PICTURES, SheetPlan
 from wildtally.recounts.sheets import SHEET, RecountSheet
 from wildtally.recounts.units import AuditPlan
@@ -29,6 +30,7 @@ from wildtally.seasons.wording import audited_text, change_text
 from wildtally.storage.leases import folder_lease
 from wildtally.storage.ownership import Output, publishing
 from wildtally.storage.paths import AnyPath
+from wildtally.storage.tables import Table
 
 CLICKED_POINTS = "clicked-points.csv"
 
@@ -44,7 +46,7 @@ class Recounting(Job):
         self._items = sorted(names, key=lambda item: item.name.casefold())
         self.clicks = ClickStore(home / CLICKS, observer)
         self._lock, self._conclusion = threading.Lock(), list[Status]()
-        self._filled = self._read_sheet().filled
+        self._filled = self._filled_rows(self._read_sheet())
         self._written = {item: self._cells(item)["count"] for item in self._items}
 
     @abstractmethod
@@ -91,6 +93,9 @@ class Recounting(Job):
     def _read_sheet(self) -> RecountSheet:
         return RecountSheet.read(self._sheet, list(self._names.values()), self._class_columns)
 
+    def _filled_rows(self, sheet: RecountSheet) -> set[str]:
+        return sheet.filled
+
     @property
     def _class_columns(self) -> tuple[str, ...]:
         return ()
@@ -125,7 +130,7 @@ class Recounting(Job):
             typed = dict(zip(sheet.names, sheet.table.rows["count"], strict=True))
             is_ours = [typed.get(self._names[it], "") in ("", self._written[it]) for it in items]
             sheet.fill(cells, keep_copy=not all(is_ours))
-        self._filled = self._read_sheet().filled
+        self._filled = self._filled_rows(self._read_sheet())
         self._written |= {item: cells[self._names[item]]["count"] for item in items}
 
 
@@ -229,6 +234,10 @@ class Refining(Recounting):
     def sequel(self) -> Job:
         assert self._sequel
         return self._sequel
+
+    def _filled_rows(self, sheet: RecountSheet) -> set[str]:
+        table = Table(self._sheet, sheet.table.rows.reindex(columns=COLUMNS, fill_value=""))
+        return sheet.filled | set(sheet.names[unusable_rows(table)])
 
     def _cells(self, item: Item) -> dict[str, str]:
         verdict, squares = self.clicks.verdict(item), self.clicks.squares(item)

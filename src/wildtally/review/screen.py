@@ -100,6 +100,7 @@ def image_of(tab: Tab, item: Item) -> dict[str, Any]:
         "extent": corners(extent),
         "window": corners(item.window or extent),
         "levels": pyramid.levels,
+        "isSlow": pyramid.is_slow_from_afar and not item.window,
         "hasHeat": bool(tab.job.heat_map(item)),
     }
 

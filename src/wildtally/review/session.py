@@ -160,12 +160,13 @@ class Tab:
             assert pyramid
             self.job.clicks.refresh(item)
             self.editor = Editor(self.job, item, pyramid.facts)
-            pyramid.prepare()
+            if not item.window:
+                pyramid.prepare()
         except (WildtallyError, OSError) as error:
             self.problem = explain(error)
             return
         self.target = self.editor.extent if item.window else self._ground_window()
-        if pyramid.share_read < 1 and not item.window:
+        if pyramid.is_slow_from_afar and not item.window:
             self.target = self._next_square() or self.target
 
     def step(self, by: int) -> None:
@@ -224,10 +225,15 @@ class Tab:
         whole = [square for square in squares if square.intersection(seen) == square]
         return whole or [square for square in squares if not square.intersection(middle).is_empty]
 
-    def check(self, verdict: Verdict = "checked") -> None:
+    def check(self, verdict: Verdict = "checked", *, is_empty: bool = False) -> None:
         """Then go on to the next square or item that is open."""
         if self.editor:
             squares = self.squares_in_view() if verdict == "checked" else None
+            is_blank = squares and not (is_empty or self.editor.counts().total())
+            if is_blank and self.job.expects_clicks(self.editor.item):
+                raise WildtallyError(
+                    "No animal is clicked. If there are none, press E. N leaves the count as it is"
+                )
             self._record(self.editor.check(squares, verdict))
             if square := self._next_square():
                 self.target = square

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ TILE_PX = 512
 _MOST_SHRUNK = 4
 _OVERVIEW, _OVERVIEW_PX = "overview.rgb", 20_000_000
 _SAMPLES_ACROSS, _SAMPLE_PX = 4, 128
+_QUICKLY_READ_PX, _LOADING_S = 100_000_000, 0.1
 _UNREAD_GREY = 48
 _QUALITY = 93
 _FAINTEST_PEAK = 0.03
@@ -56,16 +57,27 @@ class Pyramid:
         """At the last, one tile holds all of the image."""
         return max(math.ceil(math.log2(max(self.facts.width, self.facts.height) / TILE_PX)), 0) + 1
 
-    def prepare(self) -> None:
-        """Start on the overview, if one is needed."""
+    @property
+    def is_slow_from_afar(self) -> bool:
+        """Whether a view of all of it must wait for a long pass over the file."""
+        is_vast = self.facts.width * self.facts.height > _QUICKLY_READ_PX
+        return is_vast and self._needs_overview and not self._reading.done()
+
+    @property
+    def _needs_overview(self) -> bool:
         coarsest = 2 ** (self.levels - 1)
+        return coarsest > _MOST_SHRUNK and not self._view(coarsest)
+
+    def prepare(self) -> None:
+        """Start on the overview, if one is needed. One that was made before is there at once."""
         with self._lock:
-            if coarsest <= _MOST_SHRUNK or self._overview is not None or self._view(coarsest):
+            if self._overview is not None or not self._needs_overview:
                 return
             width, height = self.facts.scaled_size(1 / self._overview_factor)
             self._overview = np.full((height, width, 3), _UNREAD_GREY, np.uint8)
             self.share_read = 0.0
         threading.Thread(target=self._fill_overview, daemon=True).start()
+        wait([self._reading], _LOADING_S)
 
     def tile(self, level: int, col: int, row: int, *, heat: bool = False) -> bytes | None:
         """As a JPEG, which is smaller at the image's edge. None is beyond it."""
@@ -175,8 +187,11 @@ class Pyramid:
             with (folder / _OVERVIEW).open("rb") as file:
                 file.readinto(overview.data)
         except Exception as error:  # Whoever next asks for a coarse tile is told.
+            self.share_read = 1.0
             self._reading.set_exception(error)
-        self.share_read = 1.0
+        else:
+            self.share_read = 1.0
+            self._reading.set_result(None)
 
     def _with_heat(self, rgb: Rgb, window: Window, factor: int) -> Rgb:
         full = self._view(1, of_heat=True)

@@ -12,6 +12,7 @@ const FILTERS = ["", "brightness(1.35) contrast(1.15)", "brightness(1.9) contras
 const [DOUBTFUL, ADDED, ELSEWHERE, REMOVED] = [1, 2, 3, 4];
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 const AT_POINTER = ["click", "add", "remove", "reclass"];
+const CHECKING = ["check", "empty"];
 const NO_MARKS = { marks: [], cell: 0, checked: [], chosen: [] };
 
 const PIXELS = L.extend({}, L.CRS.Simple, { transformation: L.transformation(1, 0, 1, 0) });
@@ -81,7 +82,7 @@ export default {
     },
 
     preload(images) {
-      this.preloaded = images.flatMap((image) => {
+      this.preloaded = images.filter((image) => !image.isSlow).flatMap((image) => {
         const [left, top, right, bottom] = image.window;
         const level = levelAt(this.fitZoom(image.window), image);
         const side = TILE_PX << level, pictures = [];
@@ -161,7 +162,7 @@ export default {
         this.point(this.map.getSize().divideBy(2), true);
       } else if (/^[1-9]$/.test(key)) this.tell("choose", { number: key - 1 });
       else if (!action) return;
-      else if (!(event.repeat && [...AT_POINTER, "check", "unusable"].includes(action))) this.press(action);
+      else if (!(event.repeat && [...AT_POINTER, ...CHECKING, "unusable"].includes(action))) this.press(action);
       event.preventDefault();
       event.stopPropagation();
     },
@@ -179,7 +180,7 @@ export default {
       if (local) return this.image && local();
       if (AT_POINTER.includes(action)) return this.pointer && this.clicked(this.pointer, action, this.isKeyed);
       // Nobody has checked an image that is not yet on the screen, or that is damaged.
-      if (action === "check" && this.image) {
+      if (CHECKING.includes(action) && this.image) {
         if (this.problem) return this.tell("next");
         if (this.isHidden) return this.press("hide");
         if (!this.isLoaded || !this.isMarked) return;
@@ -225,7 +226,7 @@ export default {
     // On the screen. Crowded points are drawn smaller, so that they do not hide the animals.
     radius() {
       const { x, y } = this.map.getSize();
-      return SIZES[this.size] * clamp(Math.sqrt((x * y) / (this.found.marks.length / 4 + 1)) / 6, 2.5, 7);
+      return SIZES[this.size] * clamp(Math.sqrt((x * y) / (this.found.marks.length / 4 + 1)) / 6, 2.5, 8);
     },
 
     reach() {
@@ -255,6 +256,7 @@ export default {
       this.overlay.setBounds(bounds);
       const pen = this.canvas.getContext("2d");
       pen.scale(density, density);
+      pen.lineJoin = "round";
       const place = (x, y) => [(x - left) * scale, (y - top) * scale];
       const frames = (boxes) => {
         const path = new Path2D();
@@ -274,7 +276,7 @@ export default {
         const ground = new Path2D(), rest = frames([extent]);
         for (const ring of rings) ring.forEach(([x, y], at) => ground[at ? "lineTo" : "moveTo"](...place(x, y)));
         rest.addPath(ground);
-        paint(pen, rest, { fill: "#000a" });
+        paint(pen, rest, { fill: "#0007" });
         paint(pen, ground, { stroke: "#ffdc00", width: 1.5 });
       }
       if (this.isHidden) return;
@@ -291,21 +293,21 @@ export default {
       for (let at = 3; at < marks.length; at += 4) most = Math.max(most, marks[at]);
       for (let at = 0; at < marks.length; at += 4) {
         pen.fillStyle = this.colours[marks[at + 2] % this.colours.length];
-        pen.globalAlpha = 0.3 + 0.7 * Math.sqrt(marks[at + 3] / most);
-        const dot = side * (0.3 + 0.6 * Math.sqrt(marks[at + 3] / most)), [x, y] = place(marks[at], marks[at + 1]);
+        pen.globalAlpha = 0.6 + 0.4 * (marks[at + 3] / most);
+        const dot = side * (0.3 + 0.35 * (marks[at + 3] / most)), [x, y] = place(marks[at], marks[at + 1]);
         pen.fillRect(x + (side - dot) / 2, y + (side - dot) / 2, dot, dot);
       }
     },
 
     drawPoints(pen, place) {
-      const { marks } = this.found, radius = this.radius(), width = radius > 4 ? 2 : 1.2;
+      const { marks } = this.found, radius = this.radius(), width = radius > 4 ? 2.5 : 1.2;
       for (let at = 0; at < marks.length; at += 4) {
         const [x, y] = place(marks[at], marks[at + 1]), kind = marks[at + 2], origin = marks[at + 3];
         const colour = { [ELSEWHERE]: "#c8c8c8", [REMOVED]: "#ff5252" }[origin] ?? this.colours[kind % this.colours.length];
         const path = origin === REMOVED ? cross(x, y, radius * 0.6) : shape(kind, x, y, origin === ADDED || origin === ELSEWHERE ? radius * 0.8 : radius);
-        const dash = origin === DOUBTFUL && radius > 4 ? [radius * 0.55, radius * 0.5] : [];
-        paint(pen, path, { stroke: "#000b", width: width + 1.6, dash });
-        paint(pen, path, { stroke: colour, width, dash, fill: origin === ADDED && colour });
+        const dash = origin === DOUBTFUL && radius > 4 ? [radius * 0.5, radius * 0.35] : [];
+        paint(pen, path, { stroke: "#000c", width: width + 2 });
+        paint(pen, path, { stroke: colour, width, dash, fill: (origin === ADDED || radius <= 4) && colour });
       }
     },
   },
