@@ -78,13 +78,10 @@ def run(folder, sizes):
         )
     }
     photos = [*write_photos(folder / "new", sizes.photos, sizes.photo_grid, seed=9)]
-    size_mpx = sizes.photos * math.prod(sizes.photo_grid) * BEACH_PX**2 / 1e6
     makers = {task: partial(bare.setup_for, task, splits["train"], sizes) for task in bare.TASKS}
     if missing := [name for name in FOR_THE_REST if not find_spec(name)]:
-        print(
-            f"SKIPPED, for want of {', '.join(missing)}: Lightning's loop, resuming, and counting"
-        )
-        print("    with a finished bundle. All else is checked")
+        print(f"SKIPPED, for want of {', '.join(missing)}:")
+        print("    Lightning's loop, resuming, and counting with a finished bundle")
     else:
         from benchmarks.gpu import whole
 
@@ -104,7 +101,11 @@ def run(folder, sizes):
         yield attempt(checks.it_has_learnt, label, count, bundle, tested, sizes.most_error)
         paths = [*tested, photos[0]]
         yield attempt(checks.counting_agrees_with_the_cpu, label, count, bundle, paths)
-        yield attempt(timing.counting, label, count, bundle, photos, size_mpx)
+        # A regressor would count a large photo in pieces, which plain PyTorch does not do.
+        is_whole = bundle.card.task == "regression"
+        timed, grid = ([*splits["train"]], sizes.grid) if is_whole else (photos, sizes.photo_grid)
+        size_mpx = len(timed) * math.prod(grid) * BEACH_PX**2 / 1e6
+        yield attempt(timing.counting, label, count, bundle, timed, size_mpx)
 
     yield attempt(checks.stored_values_are_standardised_as_on_the_cpu, "both")
     for task, make_setup in makers.items():

@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -67,14 +68,20 @@ class Archive:
         return sorted(self.out.glob("counts/*/*"))
 
 
+def as_if_proven(bundle):
+    """So that a season has no remark of its own on a tiny model."""
+    return replace(bundle, card=bundle.card.model_copy(update={"unproven": ""}))
+
+
 @pytest.fixture
 def archive(tmp_path, tiny_model):
-    return Archive(tmp_path, *tiny_model("seals"))
+    task, bundle = tiny_model("seals")
+    return Archive(tmp_path, task, as_if_proven(bundle))
 
 
 @pytest.fixture
 def other_bundle(tiny_model):
-    return tiny_model("seals", "training.epochs=1")[1]
+    return as_if_proven(tiny_model("seals", "training.epochs=1")[1])
 
 
 @pytest.fixture

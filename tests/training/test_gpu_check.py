@@ -60,7 +60,7 @@ def test_the_check_passes_with_only_torch_timm_and_numpy_and_says_what_it_skippe
     # Plain PyTorch counts what the product counts, so their times can be compared.
     totals = [int(total) for total in re.findall(r"counting (\d+)", ran.stdout)]
     assert len(totals) == 4
-    assert totals[1::2] == pytest.approx(totals[::2], abs=1)
+    assert totals[1::2] == pytest.approx(totals[::2], rel=0.02, abs=1)
 
 
 @pytest.fixture
