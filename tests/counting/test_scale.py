@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,7 @@ from wildtally.inference.gauge import fit_gauge
 from wildtally.inference.loading import load_counter
 from wildtally.inference.regression import pieces
 from wildtally.inference.scale import measure_response
-from wildtally.models.bundle import CARD, Bundle
-from wildtally.models.checksums import write_checksums
+from wildtally.models.bundle import Bundle
 
 MARKERS = 70
 
@@ -166,20 +164,6 @@ def test_a_regressor_s_few_animals_do_not_settle_a_frame_s_scale(
 
 def test_a_network_whose_features_ignore_size_gets_no_gauge(gauged, colony, tmp_path):
     assert gauge_of(gauged, MarkerRuntime, saved(colony, tmp_path / "a.png")) is None
-
-
-@pytest.mark.parametrize("size", [1, 1.3, 0.4])
-def test_an_earlier_detector_counts_as_it_did_but_doubts_a_far_scale(size, colony, tmp_path):
-    model = write_model(tmp_path / "model", "detection")
-    photo = saved(colony, tmp_path / "a.png", size)
-    unchecked = count(model, photo, out=tmp_path / "out")
-    card = json.loads((model / CARD).read_text())
-    del card["imagery"]["scale_response"]
-    (model / CARD).write_text(json.dumps(card))
-    write_checksums(model, [model / CARD])
-    summary = count(model, photo, out=tmp_path / "out")
-    assert unchecked["complete"]
-    assert (summary["total"], summary["complete"]) == (unchecked["total"], size != 0.4)
 
 
 def test_the_flat_fill_of_a_mosaic_holds_no_animals(monkeypatch, tmp_path):

@@ -10,7 +10,7 @@ from wildtally.datasets.catalog import as_cells, files_of_row
 from wildtally.imagery.files import is_known_to_be_plain
 from wildtally.inference.counter import Counter, Target
 from wildtally.inference.regression import SCALE_ASSUMED
-from wildtally.inference.scale import ScaleEstimate, can_tell_scale, estimate_scale, is_unmeasured
+from wildtally.inference.scale import ScaleEstimate, can_tell_scale, estimate_scale
 from wildtally.labels.marks import PLACE_COLUMNS
 from wildtally.results import ScaleFinding
 
@@ -57,7 +57,7 @@ def find_scales(images: pd.DataFrame, counter: Counter, *, trusted: Collection[i
         pixels_m = pd.to_numeric(survey["resolution_m"], errors="coerce").astype(float)
         # A model that has no resolution still learns from them which photos are nearer than most.
         expected = (imagery.resolution_m or pixels_m.median()) / pixels_m
-        if not (imagery.resolution_m or is_unmeasured(card)):
+        if not imagery.resolution_m:
             expected = expected.where(abs(np.log(expected)) > np.log(_SAME_HEIGHT))
             column[survey.index] = as_cells(expected.round(3))
         probed = survey.assign(animal_scale=column).itertuples()

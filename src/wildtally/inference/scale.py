@@ -130,40 +130,23 @@ _SETTLED, _MOST_READINGS = math.log(1.06), 5
 _WITH_A_GAUGE = replace(IN_COUNTING, windows=128, decoded_px=1e8)
 # Fewer animals are enough if they look this ordinary.
 _PLAINLY_ORDINARY, _ENOUGH_ANIMALS, _FEWEST_WINDOWS = math.log(1.15), 25, 4
-# What a detector's response is taken to be, if it was stored before those were measured. Only a
-# zoom that is far off, and shows far more animals, is then believed.
-_UNMEASURED, _FAR_ZOOM, _FAR_MORE = ScaleResponse(peak=1, sureness=0.5), 1.6, 1.5
 
 
 def can_tell_scale(card: Card) -> bool:
-    if isinstance(card, RegressionCard):
-        return card.scale_gauge is not None
-    return bool(card.imagery.scale_response) or is_unmeasured(card)
-
-
-def is_unmeasured(card: Card) -> bool:
-    """A detector of an earlier release, as against one that was measured and had no peak."""
-    return (
-        not isinstance(card, RegressionCard)
-        and "scale_response" not in card.imagery.model_fields_set
+    return bool(
+        card.scale_gauge if isinstance(card, RegressionCard) else card.imagery.scale_response
     )
 
 
 def estimate_scale(counter: Counter, targets: Sequence[Target]) -> ScaleEstimate | None:
     """None if the model cannot tell, or sees too few animals to tell by."""
     card = counter.suitability.card
-    if isinstance(counter, RegressionCounter) and isinstance(card, RegressionCard):
-        return _by_gauge(counter, card.scale_gauge, targets) if card.scale_gauge else None
-    if not (isinstance(counter, DetectionCounter) and can_tell_scale(card)):
-        return None
-    probe = _Probe(counter, targets, IN_COUNTING)
-    if card.imagery.scale_response:
-        return _by_peak(probe, card.imagery.scale_response)
-    # Such a model counts as it always did. It can only say that it is in doubt.
-    found = _by_peak(probe, _UNMEASURED)
-    if not (found and found.is_sure and _change(found.zoom) > _FAR_ZOOM):
-        return None
-    return replace(found, is_sure=False) if found.animals > _FAR_MORE * probe[0].count else None
+    if isinstance(counter, DetectionCounter) and card.imagery.scale_response:
+        return _by_peak(_Probe(counter, targets, IN_COUNTING), card.imagery.scale_response)
+    gauge = card.scale_gauge if isinstance(card, RegressionCard) else None
+    if isinstance(counter, RegressionCounter) and gauge:
+        return _by_gauge(counter, gauge, targets)
+    return None
 
 
 def _by_peak(probe: _Probe, response: ScaleResponse) -> ScaleEstimate | None:
