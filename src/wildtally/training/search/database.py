@@ -1,7 +1,8 @@
 """Where trials are kept: SQLite in the workspace, or PostgreSQL for several machines.
 
 A database gives locks that end with their holder, which is how a dead worker
-is told from a slow one.
+is told from a slow one. Optuna's heartbeat would give up on living workers when the database
+restarts: its thread ends at the first failed write, and it takes an outage for their silence.
 """
 
 import os
