@@ -43,6 +43,7 @@ def make_project(folder):
     for number, photo in enumerate(sorted(folder.glob("photos/*")), 1):
         copyfile(photo, folder / f"survey/{number:04}.jpg")
     copytree(folder / "new-survey", folder / "archive/2025/north/june")
+    copytree(folder / "new-survey", folder / NAME / "flight")
     _count_scenes(folder)
     (folder / "colonies.csv").write_text("season,total\n2022,410\n2023,395\n2024,371\n")
     _publish_a_season(folder)
@@ -51,7 +52,7 @@ def make_project(folder):
 def _publish_a_season(folder):
     archive = ["surveys='archive/{season}/{site}/{survey}/*.jpg'", "season.quiet_minutes=0"]
     study, bundle = load_study(folder / "study.yaml", archive), Bundle.load(STORED / "regression")
-    (store := SeasonStore(folder / "runs/seals/season")).claim()
+    (store := SeasonStore(folder / f"runs/{NAME}/season")).claim()
     planned = folder.parent / "planned"
     plan = plan_season(study, bundle, NAME, store, planned, season="", retraining=Retraining())
     count_shard(planned, 0, store.root)
