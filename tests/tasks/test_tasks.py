@@ -11,7 +11,7 @@ from wildtally.training.train import read_history, train_bundle
 
 SEAL_POINTS = ["task=detection", "labels=points.csv", "match_radius=5 px", "training.crop_px=64"]
 DEFAULTS = {
-    "counts": ["seals", "training.epochs=15"],
+    "counts": ["seals", "training.epochs=20"],
     "points with classes": ["seals", *SEAL_POINTS, "training.epochs=1"],
     "small birds": ["albatrosses", "training.epochs=1", "training.crop_px=64"],
 }
