@@ -65,12 +65,14 @@ def measure(study, overrides):
     data, _ = split_dataset(validate_study(load_study(study, overrides)).dataset, Ledger())
     bundle = train_bundle(data, on_epoch=lambda _: None)
     training_minutes = (time.process_time() - started) / 60
-    test = task_for(data).assess(bundle)[0].metrics["test"]
+    metrics = task_for(data).assess(bundle)[0].metrics
+    test, new_ground = metrics["test"], metrics.get("new_ground", {})
     errors = read_history(bundle)["val_error"]
     median = pd.Series([sample.count for sample in data.samples("train")]).median()
     truth = pd.Series([sample.count for sample in data.samples("test")])
     return {
         **{name: test.get(name) for name in FIGURES},
+        **{f"new_ground_{name}": new_ground.get(name) for name in ["n", *FIGURES]},
         "mae_of_guessing": (truth - median).abs().mean(),
         "val_error": errors.min(),
         "epochs": len(errors),
