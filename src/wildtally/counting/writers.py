@@ -41,7 +41,7 @@ class Place(Protocol):
 
 DetectionWriter = Callable[[str, Place, Detections, Sequence[str]], None]
 
-_BATCH_POINTS = 50_000
+_BATCH_POINTS = 20_000
 _WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
 
 
@@ -146,7 +146,7 @@ def _as_wkb(xy: NDArray[np.float64]) -> Any:
 
 _COLUMNS = [*POINT_COLUMNS, "map_x", "map_y", "longitude", "latitude"]
 # A row takes ten times the memory of its point, and a scene can hold millions.
-_AT_A_TIME = 100_000
+_AT_A_TIME = 20_000
 
 
 class PointWriter(Protocol):

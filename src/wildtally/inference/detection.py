@@ -19,6 +19,7 @@ from wildtally.inference.scanner import MapListener, Scanner, Tiling
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import DetectionCard
 from wildtally.storage.files import remove, whole
+from wildtally.storage.processes import return_freed_memory
 from wildtally.storage.threads import map_ahead
 
 
@@ -82,6 +83,8 @@ _REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1280, "vgg_unet": 512}
 _FP32_WINDOW_PX["token_head"] = _REDUCED_WINDOW_PX["token_head"] = 496
 # At a time. A GPU is fed from many images at once, and each window takes memory.
 _MOST_WINDOWS_OF_AN_IMAGE = 5
+# Writing the points of such a scene takes memory of its own.
+_LARGE_SCENE_PX = 200_000_000
 
 
 class DetectionCounter(Counter):
@@ -155,6 +158,8 @@ class DetectionCounter(Counter):
                     )
         except ImageError as error:
             return Failure(target, str(error))
+        if facts.width * facts.height > _LARGE_SCENE_PX:
+            return_freed_memory()
         found = scan.detections
         if card.density:
             found = round_shares(found, scale=scale, threshold=card.threshold)

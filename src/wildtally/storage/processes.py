@@ -1,6 +1,7 @@
 """Child processes: they end with their parent, and report to it through a journal."""
 
 import atexit
+import ctypes
 import gc
 import json
 import os
@@ -70,6 +71,12 @@ def reuse_freed_memory() -> None:
     glibc keeps twice as much as the largest block that has been freed, of up to 32 MiB.
     """
     bytes(31 * 2**20)
+
+
+def return_freed_memory() -> None:
+    """glibc would keep it for the threads that freed it, although they have ended."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def collect_less() -> None:
