@@ -117,7 +117,7 @@ def test_steps_that_are_replayed_into_the_same_tensors_give_the_same_fit(tiny_da
     torch.testing.assert_close(
         replayed.network.state_dict(), plain.network.state_dict(), rtol=0, atol=0
     )
-    assert set(recorded) == {(32, 64), (64, 32), (3, 3)}
+    assert set(recorded) == {(32, 64), (64, 32), (48, 96), (3, 3)}
 
 
 def test_a_resumed_fit_keeps_the_batch_size_that_was_found(tiny_data, tmp_path, monkeypatch):
