@@ -42,8 +42,8 @@ def make_project(folder):
     (folder / "survey").mkdir()
     for number, photo in enumerate(sorted(folder.glob("photos/*")), 1):
         copyfile(photo, folder / f"survey/{number:04}.jpg")
-    copytree(folder / "new-survey", folder / "archive/2025/north/june")
-    copytree(folder / "new-survey", folder / NAME / "flight")
+    for copy in ("archive/2025/north/june", f"{NAME}/flight", f"{NAME}/archive/2025/north"):
+        copytree(folder / "new-survey", folder / copy)
     _count_scenes(folder)
     (folder / "colonies.csv").write_text("season,total\n2022,410\n2023,395\n2024,371\n")
     _publish_a_season(folder)

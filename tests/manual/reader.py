@@ -96,11 +96,15 @@ class Reader:
         return text.replace("s3://", self._bucket)
 
     def _study(self, text):
-        """A whole study replaces the project's, and a part of one is added to it."""
+        """A whole study replaces the project's, and a part of one is added to it.
+
+        A first line such as `# in colony/study.yaml` names another file.
+        """
+        study = Path(named[1] if (named := re.match(r"# in (\S+)", text)) else "study.yaml")
         if "task" not in (settings := yaml.safe_load(text)):
-            text = yaml.safe_dump(yaml.safe_load(Path("study.yaml").read_text()) | settings)
-        Path("study.yaml").write_text(self._on_loopback(text, text))
-        load_study("study.yaml")
+            text = yaml.safe_dump(yaml.safe_load(study.read_text()) | settings)
+        study.write_text(self._on_loopback(text, text))
+        load_study(study)
 
     def _sync(self, text):
         Path(PLACEHOLDERS["FILE"]).write_text(self._on_loopback(text, text))
