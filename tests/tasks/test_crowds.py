@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import PIL.Image
@@ -15,8 +17,9 @@ from wildtally.models.export import NETWORKS
 from wildtally.models.files import WEIGHTS
 from wildtally.study.loading import load_study
 from wildtally.tasks.detection.crowds import counts_clearly_better
+from wildtally.tasks.detection.tiles import enlarging_for
 from wildtally.tasks.registry import task_for
-from wildtally.training.train import train_bundle
+from wildtally.training.train import read_history, train_bundle
 
 
 def outcomes(misses):
@@ -53,6 +56,21 @@ def test_a_density_follows_the_classes_maps_and_leaves_them_as_they_were(name, e
     assert after.shape[-1] == 3
 
 
+@pytest.mark.parametrize(
+    ("object_px", "gaps_px", "factor"),
+    [
+        pytest.param(4, np.linspace(3, 7, 99), 2, id="a few pixels apart"),
+        pytest.param(11, np.linspace(6, 15, 99), 1.5, id="small and side by side"),
+        pytest.param(8, np.linspace(1, 14, 99), 1, id="on top of each other"),
+        pytest.param(4, np.linspace(9, 19, 99), 1, id="small and spaced"),
+        pytest.param(19, np.linspace(9, 17, 99), 1, id="large and side by side"),
+        pytest.param(4, np.array([3.0, 3.0]), 1, id="one close pair"),
+    ],
+)
+def test_imagery_is_enlarged_only_where_that_parts_neighbours(object_px, gaps_px, factor):
+    assert enlarging_for(object_px, gaps_px) == factor
+
+
 def test_the_papers_recipe_learns_no_density(tiny_data):
     assert not tiny_data("albatrosses", "recipe=paper").dataset.study.training.density
 
@@ -85,7 +103,8 @@ def heaps(tmp_path_factory):
     table.to_csv(folder / "points.csv", index=False)
     (folder / "study.yaml").write_text(
         "{name: heaps, task: detection, images: images.csv, labels: points.csv, recipe: fast,"
-        " match_radius: 4 px, model: {scale: 1}, training: {epochs: 2}}"
+        " match_radius: 4 px, model: {scale: 1}, "
+        "training: {epochs: 2, augmentation: {lighting: 0, scale: 0}}}"
     )
     data, _ = split_dataset(validate_study(load_study(folder)).dataset, Ledger())
     return task_for(data), train_bundle(data, on_epoch=lambda _: None)
@@ -101,6 +120,15 @@ def test_heaps_are_counted_by_density_with_a_point_for_each_animal(heaps):
         assert (tally.detections.scores >= bundle.card.threshold).sum() == tally.count
     table = task.tabulate(bundle, samples, tallies)
     assert table["error"].sum() / table["out_of"].sum() < 0.1
+
+
+def test_an_epoch_is_judged_by_its_density_where_that_is_better(heaps):
+    task, bundle = heaps
+    by_peaks = replace(bundle, card=bundle.card.model_copy(update={"density": None}))
+    table = task.outcomes(by_peaks, task.data.samples("val"))
+    assert (
+        read_history(bundle)["val_error"].min() < table["error"].sum() / table["out_of"].sum() / 2
+    )
 
 
 def test_torch_counts_a_density_as_the_graph_does(heaps):

@@ -29,6 +29,11 @@ _MOST_AT_A_PEAK = 12
 _SQUARE_PX = 512
 
 
+def reach_for(peak_radius: int) -> int:
+    """Cells that span an animal. The limit bounds the work where `model.scale` leaves them huge."""
+    return min(4 * max(peak_radius, 1), 12)
+
+
 def sight_cells(density: Density | None, *, radius: int) -> int:
     """How far a detection depends on the map. A peak is compared with its neighbours. A share
     looks to its peak, that peak's furthest cell, a rival for the cell, and its neighbours."""

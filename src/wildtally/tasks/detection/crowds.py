@@ -7,6 +7,7 @@ import pandas as pd
 from safetensors import safe_open
 from scipy.special import stdtrit
 
+from wildtally.inference.density import reach_for
 from wildtally.models.bundle import Bundle, Density, DetectionCard
 from wildtally.models.files import WEIGHTS
 from wildtally.progress import note
@@ -19,8 +20,6 @@ _FEWEST_GROUPS = 3
 _MOST_FALL_OF_F1 = 0.01
 # A density whose total is further off has not been learnt.
 _MOST_FACTOR = 1.5
-# A peak's reach spans an animal. The limit bounds the work where `model.scale` leaves them huge.
-_REACH_RADII, _MOST_REACH = 4, 12
 
 
 def has_learnt_density(bundle: Bundle) -> bool:
@@ -34,7 +33,7 @@ def weigh_density(task: Task, bundle: Bundle, by_peaks: pd.DataFrame) -> Detecti
     assert isinstance(card, DetectionCard)
     if by_peaks["group"].nunique() < _FEWEST_GROUPS:
         return card
-    reach = min(_REACH_RADII * max(card.peak_radius, 1), _MOST_REACH)
+    reach = reach_for(card.peak_radius)
 
     def counted(factor: float) -> tuple[DetectionCard, pd.DataFrame]:
         summing = card.model_copy(update={"density": Density(reach=reach, factor=factor)})

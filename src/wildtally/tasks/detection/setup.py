@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from wildtally.inference.peaks import SCORE_FLOOR, find_peaks
+from wildtally.inference.density import find_shares, reach_for, round_shares
+from wildtally.inference.peaks import SCORE_FLOOR, Detections, find_peaks
 from wildtally.models.augment import augment
 from wildtally.models.density import density_loss
 from wildtally.models.losses import focal_loss
@@ -52,19 +54,34 @@ class DetectionSetup(TrainingSetup):
         return self.network.inner_logits(inputs)
 
     def judge(self, batch: Sequence[Tensor]) -> Tensor:
-        """For each threshold: twice the matches, and the detections plus the labels."""
+        """For each threshold: twice the matches, and the detections plus the labels.
+
+        A density is judged as one more threshold. In a crowd it settles later than the peaks do.
+        """
         from wildtally.labels.matching import hits_by_score
+        from wildtally.models.bundle import Density
 
         pixels, scored, truth = self.standardised(batch)
-        logits = self.network(pixels)[0][0, ..., : len(self.card.classes)].cpu().numpy()
-        peaks = find_peaks(logits, radius=self.card.peak_radius, min_score=SCORE_FLOOR)
-        cols, rows = peaks.xy.astype(int).T
-        peaks = peaks[scored[0].cpu().numpy()[rows, cols]]
-        xy, points = peaks.xy * self.card.output_stride, truth[0].cpu().numpy()
-        hits = hits_by_score(points, xy, peaks.scores, self.radius_px)
-        kept = peaks.scores >= _THRESHOLDS[:, None]
-        tallies = np.stack([2 * (kept & hits).sum(1), kept.sum(1) + len(points)])
-        return torch.tensor(tallies, dtype=torch.float64, device=pixels.device)
+        logits, radius = self.network(pixels)[0][0].cpu().numpy(), self.card.peak_radius
+        is_scored, points = scored[0].cpu().numpy(), truth[0].cpu().numpy()
+
+        def on_scored_ground(found: Detections) -> Detections:
+            cols, rows = found.xy.astype(int).T
+            return replace(found, xy=found.xy * self.card.output_stride)[is_scored[rows, cols]]
+
+        def tally(found: Detections, thresholds: NDArray[np.float64]) -> NDArray[np.int64]:
+            hits = hits_by_score(points, found.xy, found.scores, self.radius_px)
+            kept = found.scores >= thresholds[:, None]
+            return np.stack([2 * (kept & hits).sum(1), kept.sum(1) + len(points)])
+
+        classes = logits[..., : len(self.card.classes)]
+        peaks = find_peaks(classes, radius=radius, min_score=SCORE_FLOOR)
+        tallies = [tally(on_scored_ground(peaks), _THRESHOLDS)]
+        if self.settings.density:
+            shares = find_shares(logits, Density(reach=reach_for(radius)), radius=radius)
+            rounded = round_shares(on_scored_ground(shares), scale=(1, 1), threshold=0.5)
+            tallies.append(tally(rounded, np.array([0.5])))
+        return torch.tensor(np.hstack(tallies), dtype=torch.float64, device=pixels.device)
 
     def error(self, tallies: Tensor) -> float:
         return 1 - float((tallies[0] / tallies[1].clamp(min=1)).max())

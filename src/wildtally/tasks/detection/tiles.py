@@ -25,6 +25,7 @@ from wildtally.study.settings import TileDraw
 _OBJECT_PX = 20
 OBJECT_PX_FOR_TOKENS = 43
 _LEAST_SIGMA_PX = 1.2
+_FEW_PX, _SMALL_PX, _FEWEST_GAPS = 6, 14, 50
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,10 @@ class Geometry:
     peak_radius_px: float
 
 
-def measure_object_px(data: SplitData, samples: list[Sample], imagery: Imagery) -> float:
-    radius_px = data.dataset.study.radius_px(imagery.resolution_m)
+def _sizes_and_gaps(
+    data: SplitData, samples: list[Sample], imagery: Imagery
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """In pixels: of the boxes, and from each point to its nearest neighbour."""
     sizes, gaps = [np.empty(0)], [np.empty(0)]
     for sample in samples[:: max(1, len(samples) // 1000)]:
         rescaling = np.array(imagery.rescaling(sample.pixel_m))
@@ -44,7 +47,12 @@ def measure_object_px(data: SplitData, samples: list[Sample], imagery: Imagery) 
         xy = data.truth.of(sample)[["x", "y"]].to_numpy() * rescaling
         if len(xy) > 1:
             gaps.append(KDTree(xy).query(xy, k=2)[0][:, 1])
-    size_px, gap_px = np.concatenate(sizes), np.concatenate(gaps)
+    return np.concatenate(sizes), np.concatenate(gaps)
+
+
+def measure_object_px(data: SplitData, samples: list[Sample], imagery: Imagery) -> float:
+    radius_px = data.dataset.study.radius_px(imagery.resolution_m)
+    size_px, gap_px = _sizes_and_gaps(data, samples, imagery)
 
     # An object is about two match radii across, unless its box or its neighbours say less.
     object_px = 2 * radius_px
@@ -52,6 +60,20 @@ def measure_object_px(data: SplitData, samples: list[Sample], imagery: Imagery) 
         object_px = min(object_px, float(np.median(size_px)))
     close_px = float(np.percentile(gap_px, 10)) if gap_px.size else np.inf
     return min(object_px, 3 * close_px) or object_px
+
+
+def enlarging_for(object_px: float, gaps_px: NDArray[np.float64]) -> float:
+    """Close neighbours need a finer scale for their peaks to part. It slows counting by its square.
+
+    Animals that lie on top of each other do not part at any scale, and are left to the density.
+    """
+    if len(gaps_px) < _FEWEST_GAPS:
+        return 1
+    close_px, usual_px = np.percentile(gaps_px, [10, 50])
+    if 0 < usual_px <= _FEW_PX:
+        return 2
+    touch, overlap = usual_px <= 1.25 * object_px, close_px < 0.45 * object_px
+    return 1.5 if object_px <= _SMALL_PX and touch and not overlap else 1
 
 
 def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) -> Geometry:
@@ -62,6 +84,8 @@ def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) ->
         scale = 2 ** (round(6 * math.log2(OBJECT_PX_FOR_TOKENS / object_px)) / 6)
         # With few labels it is unsure where on an animal the point belongs.
         peak_share = 0.35
+    elif scale == 1:
+        scale = enlarging_for(object_px, _sizes_and_gaps(data, samples, imagery)[1])
     scale = model.scale or scale
     working_px = object_px * scale
     return Geometry(
