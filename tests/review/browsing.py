@@ -46,7 +46,7 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=options)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def browser():
     with chromium() as launched:
         yield launched

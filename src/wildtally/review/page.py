@@ -118,7 +118,7 @@ class Page:
                 self._summary = _box("summary")
             self._build_foot()
         self._build_help()
-        ui.timer(_POLL_S, self._poll, immediate=False)
+        self._timer = ui.timer(_POLL_S, self._poll, immediate=False)
 
     def _build_side(self) -> None:
         job = self._tab.job
@@ -126,7 +126,8 @@ class Page:
         self._panel = _box("panel")
         with _box("progress"):
             self._progress_text = ui.label().classes("progress-text")
-            self._busy = ui.spinner(size="14px", color="grey")
+            # A spinner would keep the browser drawing, at the cost of the work that it waits for.
+            self._busy = ui.label("working…")
         self._progress = ui.linear_progress(0, show_value=False, size="5px").props("rounded")
         self._order = ui.toggle(list(job.orders), value=self._tab.order or None).classes("orders")
         self._order.props("dense no-caps spread unelevated").set_visibility(len(job.orders) > 1)
@@ -290,9 +291,7 @@ class Page:
 
     async def _poll(self) -> None:
         """Show what other tabs and the job's own work have changed."""
-        if self._session.job is not self._tab.job:
-            ui.navigate.to(f"/?{urlencode(self._query)}")
-        elif self._screen and not self._turn.locked():
+        if self._screen and not self._turn.locked():
             await self._act(only_if_changed=True)
 
     async def _act(
@@ -303,6 +302,9 @@ class Page:
                 await asyncio.to_thread(action)
             except (WildtallyError, OSError) as error:
                 self._warn(f"Not saved. {explain(error)}")
+            if self._session.job is not self._tab.job:
+                self._start_afresh()
+                return
             try:
                 if update := await asyncio.to_thread(self._update, only_if_changed):
                     self._show(update)
@@ -311,6 +313,13 @@ class Page:
                 return
         if update and any(method == "show" for method, _ in update.calls):
             self._viewer.run_method("preload", await asyncio.to_thread(self._upcoming))
+
+    def _start_afresh(self) -> None:
+        """The job has given way to its sequel, whose page has other controls."""
+        if self._timer.active:
+            self._timer.deactivate()
+            with self._client:
+                ui.navigate.to(f"/?{urlencode(self._query)}")
 
     def _warn(self, text: str) -> None:
         with self._client:
