@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 
 from wildtally.arguments import public
 from wildtally.labelling.folder import POINTS, LabelFolder
-from wildtally.labelling.loop import Labelling
 from wildtally.labelling.measuring import Measurement, Measuring
 from wildtally.progress import note
 from wildtally.review.clicks import ClickStore
@@ -56,6 +55,9 @@ def opened(
 ) -> Iterator[Job]:
     """The job that a person starts with: to measure an animal, unless that is known."""
     study = folder.study()
+    # Before the page opens, since loading PyTorch stalls every thread for seconds.
+    from wildtally.labelling.loop import Labelling
+
     # Two loops would each set other ground aside.
     with folder_lease(folder.path, "label"), ExitStack() as stack:
         folder.require_replaceable()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from wildtally.labelling.choice import (
 from wildtally.labelling.curve import FEWEST_ANIMALS, Round, Score, Truth, score_rounds
 from wildtally.labelling.folder import LabelFolder, Plan
 from wildtally.labelling.pool import Pool, Survey, crop_key, cut_windows, window_of
+from wildtally.labelling.quick_model import QuickModel
 from wildtally.labelling.wording import INSTRUCTIONS, PURPOSES, describe
 from wildtally.labels.marks import tidy_names
 from wildtally.labels.matching import hits_by_score
@@ -37,9 +38,6 @@ from wildtally.review.jobs import Job, Status
 from wildtally.storage.digests import digest_of
 from wildtally.study.base import Distance
 from wildtally.study.settings import Study
-
-if TYPE_CHECKING:
-    from wildtally.labelling.quick_model import QuickModel
 
 HANDFUL = 5
 # A round takes about as long whatever it learns from, and one more crop matters less and less.
@@ -226,9 +224,6 @@ class Labelling(Job):
         self._offer_for_training({samples[number].key: () for number in chosen})
 
     def _learn(self) -> None:
-        # It loads PyTorch, which the page should not wait for.
-        from wildtally.labelling.quick_model import QuickModel
-
         with self._lock:
             labels, seed = self._checked("train"), self.pool.study.seed
             self._doing = f"Training on {counted(len(labels), 'image')}"
@@ -239,7 +234,7 @@ class Labelling(Job):
         self._doing = "Choosing what to label"
         self._propose(self.model, labels)
 
-    def _propose(self, model: "QuickModel", labels: dict[str, list[Point]]) -> None:
+    def _propose(self, model: QuickModel, labels: dict[str, list[Point]]) -> None:
         """Note the model's points on validation crops, and offer those that it is least sure of."""
         samples = self.pool.samples(to_scan(self._free(), len(self._offered("train"))))
         peaks = model.detect(samples)
@@ -281,7 +276,7 @@ class Labelling(Job):
         }
 
     def _threshold(
-        self, model: "QuickModel", found: dict[str, Detections], training: dict[str, list[Point]]
+        self, model: QuickModel, found: dict[str, Detections], training: dict[str, list[Point]]
     ) -> float:
         """From the validation crops, and while those hold few animals, training crops too."""
         with self._lock:

@@ -51,10 +51,11 @@ class QuickModel:
     def train(cls, data: SplitData, start: "QuickModel | None", *, name: str, seed: int) -> Self:
         """`data` has only training samples."""
         start = start if start and start.card.classes == data.dataset.classes else None
-        study = _quick_study(data.dataset.study, start and start.card)
+        like = start.card if start else None
+        study = _quick_study(data.dataset.study, like)
         torch.manual_seed(seed)
         quick = replace(data, dataset=replace(data.dataset, study=study))
-        setup = build_setup(quick, start and start.card)
+        setup = build_setup(quick, like)
         if start:
             setup.network.load_state_dict(start.network.state_dict())
         fit(replace(setup, training=_Repeated(setup.training, _EXAMPLES), epochs=1), seed=seed)
