@@ -110,7 +110,7 @@ def test_the_model_learns_from_all_and_is_judged_by_its_folds(tiny_data, briefly
     assert held_out.fair_to(task, bundle, [relabelled], [data.dataset.digest]) == []
 
 
-def test_a_rerun_keeps_finished_fits(seals, briefly):
+def test_a_rerun_keeps_finished_fits_and_only_new_images_can_judge_a_child(seals, briefly):
     data, said = few(seals), []
 
     def stop_in_the_last_fold(event):
@@ -122,8 +122,10 @@ def test_a_rerun_keeps_finished_fits(seals, briefly):
     with listening(lambda event: said.append(event.text)):
         bundle = train_bundle(data, on_epoch=lambda _: None)
     assert not [text for text in said if "Epoch" in text]
-    tuning = starting_from(data.dataset, bundle)
-    assert not can_be_judged(tuning, Ledger())
+    images = data.dataset.images
+    same_images = replace(data.dataset, images=images[images["image"].isin(data.table["image"])])
+    assert not can_be_judged(starting_from(same_images, bundle), Ledger())
+    assert can_be_judged(starting_from(data.dataset, bundle), Ledger())
 
 
 def test_folds_fitted_side_by_side_are_the_same(seals, briefly, monkeypatch, tmp_path):
