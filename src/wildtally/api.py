@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
@@ -209,15 +210,23 @@ def validate(
         found = wildtally.validate(study)
         assert found["valid"], found["errors"]
     """
-    from wildtally.datasets.validation import validate_study
+    from wildtally.datasets.validation import Validation, validate_study
     from wildtally.evaluation.gate import foreseen_warnings
     from wildtally.reports.validation import VALIDATION_FILE, validation_report
 
     loaded = load_study(study, overrides)
-    validation = validate_study(loaded)
-    if dataset := validation.dataset:
-        dataset = replace(dataset, warnings=(*dataset.warnings, *foreseen_warnings(dataset)))
-        validation = replace(validation, dataset=dataset)
+    checking: AbstractContextManager[Validation]
+    if loaded.model.start_from:
+        # Only a parent is worth the start of MLflow.
+        from wildtally.steps.parent import validated
+
+        checking = validated(loaded, "train")
+    else:
+        checking = nullcontext(validate_study(loaded))
+    with checking as validation:
+        if dataset := validation.dataset:
+            dataset = replace(dataset, warnings=(*dataset.warnings, *foreseen_warnings(dataset)))
+            validation = replace(validation, dataset=dataset)
     report = results_of("train", loaded.name, out) / VALIDATION_REPORT
     with publishing(report.parent, VALIDATION_FILE) as draft:
         validation_report(loaded.name, validation).write(draft / report.name)

@@ -8,6 +8,7 @@ import rasterio
 import shapely
 import torch
 
+import wildtally
 from wildtally.datasets.dataset import SplitData
 from wildtally.datasets.footprints import Footprint
 from wildtally.datasets.splits import (
@@ -207,6 +208,8 @@ def test_a_run_finds_its_parent_beside_the_study_and_records_it(
     with pytest.raises(SystemExit):
         run("last/year")
     assert "cannot start from" in capsys.readouterr().err
+    checked = wildtally.validate(more_seals, out=tmp_path, overrides=["model.start_from=nobody"])
+    assert "no registered model called 'nobody'" in checked["errors"][0]
     shutil.copytree(parent.folder, more_seals.parent / "last-year")
     split(run_id := run("last-year"), tmp_path / "dataset", tmp_path / "data")
     tags = runs.own_tags(runs.Run(run_id))

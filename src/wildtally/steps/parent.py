@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from wildtally.datasets.dataset import Dataset
+from wildtally.datasets.validation import Validation, validate_study
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
@@ -13,6 +14,22 @@ from wildtally.tracking.ledger import read_ledger
 from wildtally.tracking.registry import list_models
 from wildtally.tracking.runs import trained_data_digests
 from wildtally.training.parents import can_be_judged, for_refinement, starting_from
+
+
+@contextmanager
+def validated(study: Study, pipeline: str, *, from_champion: bool = False) -> Iterator[Validation]:
+    """The study's validation, in which a parent that cannot be had is an error like any other."""
+    validation = validate_study(study)
+    with ExitStack() as stack:
+        if dataset := validation.dataset:
+            try:
+                opened = with_parent(dataset, pipeline, from_champion=from_champion)
+                validation = replace(validation, dataset=stack.enter_context(opened))
+            except StoreError:
+                raise
+            except WildtallyError as error:
+                validation = replace(validation, dataset=None, errors=(str(error),))
+        yield validation
 
 
 @contextmanager

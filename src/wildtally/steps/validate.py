@@ -4,7 +4,6 @@ import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
-from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
 from wildtally.kubeflow.pods import launching_pod
 from wildtally.progress import note
@@ -19,7 +18,7 @@ from wildtally.steps.lifecycle import (
     step,
 )
 from wildtally.steps.outputs import outputs_of
-from wildtally.steps.parent import with_parent
+from wildtally.steps.parent import validated
 from wildtally.storage.digests import digest_of
 from wildtally.storage.ownership import require_replaceable
 from wildtally.storage.workspace import VALIDATION_REPORT
@@ -49,13 +48,10 @@ def validate(
             launching_pod(study.training.nodes)
         if study.search and pipeline == "train":
             require_shared_database()
-        validation = validate_study(study)
-        if found := validation.dataset:
-            found = stack.enter_context(with_parent(found, pipeline, from_champion=from_champion))
-        settings, parent = (
-            (found.study if found else study).model_dump(mode="json"),
-            found and found.parent,
-        )
+        validation = stack.enter_context(validated(study, pipeline, from_champion=from_champion))
+        found = validation.dataset
+        parent = found.parent if found else None
+        settings = (found.study if found else study).model_dump(mode="json")
         contents = [found and found.digest, parent and parent.digest]
         identity = digest_of(pipeline, settings, contents, VERSIONS)
         with failing(resume_or_start(study.name, pipeline=pipeline, identity=identity)) as run:

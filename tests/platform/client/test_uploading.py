@@ -4,11 +4,14 @@ import pytest
 from PIL import Image
 
 import wildtally
+from infra.programs import ROOT
 from tests.labels.samples import BESIDE, YOLO, dot_mask, write, write_photo
+from wildtally.counting.count import open_model
 from wildtally.datasets.recounts import Recount, add_recounts, read_recounts
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
 from wildtally.errors import WildtallyError
+from wildtally.models.bundle import Bundle
 from wildtally.onboarding.synthetic.albatrosses import make_albatross_survey
 from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.storage.copies import original
@@ -186,3 +189,13 @@ def test_a_local_study_is_not_submitted_unread_when_s3_refuses(server, seals, st
     with pytest.raises(WildtallyError, match="check the AWS keys"):
         wildtally.train(seals, overrides=[f"images={store}/côte"], cluster=server.url)
     assert not server.operations
+
+
+def test_a_model_to_start_from_is_uploaded_and_a_registered_name_is_left(submitted, seals, store):
+    model = shutil.copytree(ROOT / "tests/stored/format-1/regression", seals / "last year")
+    digest = Bundle.load(model).digest()
+    sent = submitted(seals, "model.start_from=last year").model.start_from
+    shutil.rmtree(model)
+    with open_model(sent) as (bundle, uri):
+        assert (bundle.digest(), uri.startswith(f"{store}/uploads/")) == (digest, True)
+    assert submitted(seals, "model.start_from=seals@champion").model.start_from == "seals@champion"
