@@ -1,6 +1,7 @@
 """Starting from a model."""
 
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -236,6 +237,25 @@ def test_a_champion_is_fine_tuned_where_it_suits_the_study(tiny_model, dataset):
     assert refining.training == for_refinement(dataset.study).training != dataset.study.training
     by_name = chosen(from_champion=False, **{"model.start_from": "tuned"})
     assert by_name.model.start_from == "models:/tuned/1"
+
+
+def test_a_head_for_few_labels_gives_way_once_the_data_suits_a_faster_network(
+    tiny_model, monkeypatch
+):
+    task, bundle = tiny_model("albatrosses")
+    run = runs.Run.start(task.study.name, pipeline="train")
+    registry.promote("few", register("few", bundle, run_id=run.id))
+    dataset = replace(task.data.dataset, study=changed(task.study, {"name": "few"}))
+    assert dataset.study.model.encoder == "auto"
+    monkeypatch.setattr("wildtally.steps.parent.can_be_judged", lambda *_: True)
+    with with_parent(dataset, "train", from_champion=True) as found:
+        assert found.parent
+
+    head = bundle.card.model_copy(update={"network": "token_head"})
+    opened = nullcontext((replace(bundle, card=head), "models:/few/1"))
+    monkeypatch.setattr("wildtally.counting.count.open_model", lambda _: opened)
+    with with_parent(dataset, "refine", from_champion=True) as found:
+        assert not found.parent
 
 
 def test_a_frozen_backbone_without_its_weights_is_refused(tiny_data):

@@ -13,14 +13,16 @@ from wildtally.models.network import Network
 def transfer_weights(parent: Bundle, network: Network, card: Card) -> None:
     """All of them between networks of one kind, and otherwise the encoder's.
 
-    Layers that the parent lacks stay as they are.
+    Layers that the parent lacks stay as they are, and so does an encoder that never learns.
     """
     theirs, own = load_network(parent).state_dict(), network.state_dict()
     wider = build_network(_with_a_band_and_a_class_more(parent.card)).state_dict()
     by_band = _band_mixture(parent.card.imagery.bands, card.imagery.bands)
     by_class = _class_mixture(parent.card.classes, card.classes)
+    takes_encoder = not network.backbone.always_frozen
+    takes_head = parent.card.network == card.network
     for name in own.keys() & theirs.keys():
-        if parent.card.network == card.network or name.startswith("encoder."):
+        if takes_encoder if name.startswith("encoder.") else takes_head:
             values, widened = theirs[name], wider[name]
             if values.shape[:1] != widened.shape[:1]:
                 filters = by_class @ values.reshape(len(parent.card.classes), -1)

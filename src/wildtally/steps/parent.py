@@ -5,11 +5,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from wildtally.datasets.dataset import Dataset
+from wildtally.datasets.splits import split_dataset
 from wildtally.datasets.validation import Validation, validate_study
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.study.settings import Study
+from wildtally.tasks.registry import task_for
 from wildtally.tracking.ledger import read_ledger
 from wildtally.tracking.registry import list_models
 from wildtally.tracking.runs import trained_data_digests
@@ -41,7 +43,7 @@ def with_parent(dataset: Dataset, pipeline: str, *, from_champion: bool) -> Iter
             refines = pipeline == "refine"
             tuning = replace(dataset, study=for_refinement(study)) if refines else dataset
             tuning, champion = stack.enter_context(_starting_from(tuning, uri))
-            if not (why := _why_not(study, tuning, champion, keeps_network=refines)):
+            if not (why := _why_not(dataset, tuning, champion, keeps_network=refines)):
                 note(f"Fine-tuning the champion, {uri}")
                 yield tuning
                 return
@@ -72,14 +74,21 @@ def _starting_from(dataset: Dataset, reference: str) -> Iterator[tuple[Dataset, 
         yield starting_from(dataset, bundle, uri, own_digests=own, other_digests=every), bundle
 
 
-def _why_not(study: Study, tuning: Dataset, champion: Bundle, *, keeps_network: bool) -> str:
-    card, model = champion.card, study.model
+def _why_not(dataset: Dataset, tuning: Dataset, champion: Bundle, *, keeps_network: bool) -> str:
+    study, card = dataset.study, champion.card
     if card.task != study.task:
         return f"it is a {card.task} model"
-    is_as_asked = (card.network, card.encoder) == (model.network, model.encoder)
-    # A search or a parent may have chosen the champion's, in place of those in the study.
-    if not (is_as_asked or keeps_network or study.search or model.start_from):
-        return "the study asks for another network"
-    if not can_be_judged(tuning, read_ledger(study.name)):
+    if not can_be_judged(tuning, ledger := read_ledger(study.name)):
         return "it has learnt from nearly all that could judge the result"
-    return ""
+    fresh = task_for(split_dataset(dataset, ledger)[0]).chosen_model()
+    if (card.network, card.encoder) == (fresh.network, fresh.encoder):
+        return ""
+    if (
+        card.network == "token_head"
+        and study.model.encoder == "auto"
+        and not study.model.start_from
+    ):
+        return "the data now suits a network that counts faster"
+    # A search or a parent may have chosen the champion's, in place of those in the study.
+    is_free = keeps_network or study.search or study.model.start_from
+    return "" if is_free else f"the study calls for {fresh.network} on {fresh.encoder}"

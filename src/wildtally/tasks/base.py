@@ -19,6 +19,7 @@ from wildtally.inference.peaks import SCORE_FLOOR
 from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.models.bundle import Bundle, Card, Imagery
 from wildtally.progress import note, track
+from wildtally.study.settings import Model
 
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
@@ -42,6 +43,10 @@ class Task(ABC):
 
         Given an earlier model's card, the pixels are read and scaled as that model expects them.
         """
+
+    def chosen_model(self) -> Model:
+        """The study's `model`, with whatever it leaves to the data."""
+        return self.study.model
 
     @abstractmethod
     def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:

@@ -1,4 +1,4 @@
-"""Starting from a model: what a new one takes over from it, and when it is better left as it is."""
+"""Starting from a model: what a new one takes over, and when the parent is better left as it is."""
 
 import math
 from collections.abc import Iterable
@@ -75,6 +75,7 @@ def first_setup(data: SplitData) -> "TrainingSetup":
     """The task's setup, with the parent's weights if the data has one."""
     import torch
 
+    from wildtally.models.backbones import backbone_named
     from wildtally.models.transfer import transfer_weights
 
     study, parent = data.dataset.study, _parent_of(data)
@@ -86,7 +87,9 @@ def first_setup(data: SplitData) -> "TrainingSetup":
         return setup
     like = _card_to_keep(data, parent.card)
     is_whole = parent.card.network == study.model.network
-    model = (like.model_settings() if like else {}) | ({"pretrained": False} if is_whole else {})
+    is_frozen = backbone_named(study.model.encoder).always_frozen
+    pretrained = is_frozen or (study.model.pretrained and not is_whole)
+    model = (like.model_settings() if like else {}) | {"pretrained": pretrained}
     dataset = replace(data.dataset, study=_changed(study, model=model))
     setup = task_for(replace(data, dataset=dataset)).setup(like)
     transfer_weights(parent, setup.network, setup.card)

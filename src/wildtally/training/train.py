@@ -148,6 +148,7 @@ def _train(
     calibrated.describe(provenance)
     save_drift_profile(calibrated, data)
     calibrated = replace(calibrated, card=measure_scale_gauge(calibrated, data))
-    evidence = evidence_for(task_for(data), calibrated, [data.dataset.digest])
+    keys = parent.own_digests if parent else [data.dataset.digest]
+    evidence = evidence_for(task_for(data), calibrated, keys)
     card = measure_limits(task, calibrated).model_copy(update={"unproven": evidence.warning})
     replace(calibrated, card=card).describe(provenance)

@@ -14,7 +14,8 @@ from wildtally.inference.counter import Tally
 from wildtally.inference.peaks import SCORE_FLOOR, Detections
 from wildtally.labels.matching import hits_by_score
 from wildtally.models.bundle import Bundle, Card, DetectionCard, Imagery
-from wildtally.tasks.base import Task
+from wildtally.study.settings import Model
+from wildtally.tasks.base import Task, describe_imagery
 from wildtally.tasks.detection.crowds import has_learnt_density, weigh_density
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ class Detection(Task):
         from wildtally.tasks.detection.training import build_setup
 
         return build_setup(self.data, like)
+
+    def chosen_model(self) -> Model:
+        from wildtally.tasks.detection.defaults import with_model_chosen
+
+        imagery = describe_imagery(self.data.dataset, self.data.samples("train"))
+        return with_model_chosen(self.data, imagery).dataset.study.model
 
     def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:
         from wildtally.tasks.detection.tiles import choose_geometry
