@@ -33,6 +33,7 @@ from wildtally.study.loading import load_study
 from wildtally.study.search import Search, changed
 from wildtally.tracking import registry, runs
 from wildtally.tracking.registration import register
+from wildtally.training.distributed import fit_on_devices
 from wildtally.training.parents import first_setup, for_refinement, starting_from
 from wildtally.training.search.space import space_of
 from wildtally.training.train import fit_digest, train_bundle
@@ -97,6 +98,23 @@ def test_a_parent_that_fine_tuning_makes_worse_is_kept(tiny_model, dataset):
     assert child.card.count_factor == parent.card.count_factor
     weights = (load_network(bundle).state_dict().values() for bundle in (parent, child))
     assert all(map(torch.equal, *weights))
+
+
+def test_few_new_images_move_the_weights_less(tiny_model, dataset, monkeypatch, tmp_path):
+    _, parent = tiny_model("seals")
+    data = child_of(parent, dataset, {"training.epochs": None})
+    few = first_setup(replace(data, table=data.table[data.table["split"] == "train"].head(4)))
+    many = first_setup(data)
+    assert few.settings.learning_rate < many.settings.learning_rate
+    assert (many.settings.parent_share, few.settings.parent_share > 0.4) == (0, True)
+
+    def fit(setup, **_):
+        torch.nn.init.constant_(weights, 0)
+
+    first = (weights := next(few.network.parameters())).detach().clone()
+    monkeypatch.setattr("wildtally.training.module.fit", fit)
+    fit_on_devices(data, few, on_epoch=print, checkpoint=tmp_path, nodes=None)
+    torch.testing.assert_close(weights, few.settings.parent_share * first)
 
 
 def test_another_seasons_scenes_of_the_parents_ground_are_no_test_data(tiny_model, tmp_path):

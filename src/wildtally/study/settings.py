@@ -161,6 +161,9 @@ class Training(Settings):
     fine_tuning_rate: PositiveFloat | None = Field(
         None, description="In its place, for a model that starts from another."
     )
+    parent_share: Annotated[float, Field(ge=0, lt=1)] | None = Field(
+        None, description="How far its weights are then taken back to that model's."
+    )
     rate_spread: float = Field(1, ge=1, description="The head's rate over the first layers'.")
     optimizer: Literal["adamw", "muon"] = Field(
         "adamw", description="muon: Muon for 3×3 convolutions, and AdamW for the rest."

@@ -99,7 +99,26 @@ def fit_on_devices(
     checkpoint: AnyPath,
     nodes: Nodes | None,
 ) -> list[Epoch]:
-    """As `fit`. Without `nodes`, on this machine. `on_epoch` is called in this process alone."""
+    """As `fit`. Without `nodes`, on this machine. `on_epoch` is called in this process alone.
+
+    Then the weights go back towards their first values, by the settings' `parent_share`.
+    """
+    share = setup.settings.parent_share
+    first = snapshot(setup.network.state_dict()) if share else {}
+    history = _fit_on_devices(data, setup, on_epoch, checkpoint, nodes)
+    for name, values in setup.network.state_dict().items():
+        if share and values.is_floating_point():
+            values.lerp_(first[name].to(values.device), share)
+    return history
+
+
+def _fit_on_devices(
+    data: SplitData,
+    setup: TrainingSetup,
+    on_epoch: Callable[[Epoch], None],
+    checkpoint: AnyPath,
+    nodes: Nodes | None,
+) -> list[Epoch]:
     settings = setup.settings
     if settings.nodes > 1 and not nodes:
         raise WildtallyError("only a pipeline on a cluster can train on several `training.nodes`")

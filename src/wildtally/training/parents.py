@@ -20,7 +20,10 @@ from wildtally.tasks.registry import task_for
 if TYPE_CHECKING:
     from wildtally.tasks.training import TrainingSetup
 
-_LEAST_RATE_SHARE = 0.1
+# Of the usual learning rate, and of the usual epochs.
+_LEAST_SHARE = 1 / 3
+# Halfway back to the parent, a model keeps most of what it has learnt, and forgets less.
+_MOST_KEPT = 0.5
 
 
 def starting_from(
@@ -54,6 +57,7 @@ def for_refinement(study: Study) -> Study:
     training = {
         "epochs": study.refinement.epochs or study.training.epochs,
         "fine_tuning_rate": study.refinement.learning_rate,
+        "parent_share": study.training.parent_share or 0,
         "rate_spread": study.refinement.rate_spread,
     }
     return _changed(study, training=training)
@@ -82,6 +86,7 @@ def first_setup(data: SplitData) -> "TrainingSetup":
     torch.manual_seed(study.seed)
     if not parent:
         setup = task_for(data).setup()
+        setup.settings = setup.settings.model_copy(update={"parent_share": None})
         if setup.network.backbone.always_frozen and not study.model.pretrained:
             raise WildtallyError(f"{study.model.encoder} never learns: it needs `model.pretrained`")
         return setup
@@ -94,11 +99,17 @@ def first_setup(data: SplitData) -> "TrainingSetup":
     setup = task_for(replace(data, dataset=dataset)).setup(like)
     transfer_weights(parent, setup.network, setup.card)
 
-    rate = setup.settings.learning_rate
-    if like and rate != "find":
-        rate *= _rate_share(data, parent)
+    # The fewer the new images are beside the parent's, the less they should move its weights.
+    own, theirs = len(data.samples("train")), len(parent.provenance().samples) if like else 0
+    share = max(_LEAST_SHARE, math.sqrt(own / (own + theirs)))
+    setup.epochs = study.training.epochs or math.ceil(share * setup.epochs)
+    rate, kept = setup.settings.learning_rate, study.training.parent_share
+    if kept is None and setup.card.classes == parent.card.classes:
+        kept = _MOST_KEPT * (1 - own / max(own, theirs))
     changes = {
-        "learning_rate": study.training.fine_tuning_rate or rate,
+        "learning_rate": study.training.fine_tuning_rate
+        or (rate if rate == "find" else share * rate),
+        "parent_share": kept,
         # A frozen stage is for a head that is new.
         "frozen_epochs": 0 if is_whole else setup.settings.frozen_epochs,
     }
@@ -124,12 +135,6 @@ def _card_to_keep(data: SplitData, card: Card) -> Card | None:
         "coarsest_m": max(own.coarsest_m or 0, theirs.coarsest_m or 0) or None,
     }
     return card.model_copy(update={"imagery": theirs.model_copy(update=changes)})
-
-
-def _rate_share(data: SplitData, parent: Bundle) -> float:
-    """The less the new data is beside the parent's, the less it should move the weights."""
-    own = len(data.samples("train"))
-    return max(_LEAST_RATE_SHARE, math.sqrt(own / (own + len(parent.provenance().samples))))
 
 
 def keep_better_parent(task: Task, tuned: Bundle) -> Bundle | None:
