@@ -121,6 +121,9 @@ class Model(Settings):
     input_size: tuple[Pixels, Pixels] | None = Field(
         None, description="Regression: the width and height that images are squeezed to."
     )
+    input_factor: float = Field(
+        1, gt=0, le=2, description="Regression: for each side, where input_size is not given."
+    )
     scale: Annotated[float, Field(gt=0, le=8)] | None = Field(
         None, description="Detection: working pixels for each pixel of the imagery."
     )

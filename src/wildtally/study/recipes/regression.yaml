@@ -1,4 +1,4 @@
-default:
+default: &default
   split: {test: equal, blocks: false}
   model: {network: summed_map, encoder: resnet18.tv_in1k}
   training:
@@ -13,6 +13,10 @@ default:
     correct_total: true
     occupied_share: 0.3
     augmentation: {flips: all, lighting: 0.2, scale: 0.3}
+
+fast:
+  <<: *default
+  model: {network: summed_map, encoder: resnet18.tv_in1k, input_factor: 0.625}
 
 # Hoekendijk et al. 2021.
 paper:

@@ -31,16 +31,20 @@ _ALIGNMENT_PX = 32
 _VALIDATION_BATCH = 8
 
 
-def choose_input_size(image_size: tuple[int, int], crowded_count: float) -> tuple[int, int]:
+def choose_input_size(
+    image_size: tuple[int, int], crowded_count: float, factor: float = 1
+) -> tuple[int, int]:
     """Half of each side, between 256² and the paper's size, or more if animals would not fit.
 
     >>> choose_input_size((500, 500), 30), choose_input_size((500, 500), 200)
     ((256, 256), (448, 448))
     >>> choose_input_size((6000, 4000), 300), choose_input_size((128, 128), 5)
     ((1056, 704), (128, 128))
+    >>> choose_input_size((500, 500), 20, 0.625), choose_input_size((500, 500), 200, 0.625)
+    ((160, 160), (448, 448))
     """
     native_px = math.prod(image_size)
-    usual_px = np.clip(native_px / 4, _SMALLEST_PX, _LARGEST_PX)
+    usual_px = factor**2 * np.clip(native_px / 4, _SMALLEST_PX, _LARGEST_PX)
     crowded_px = min(crowded_count * _ROOM_FOR_AN_ANIMAL_PX, 4 * _LARGEST_PX)
     scale = math.sqrt(min(native_px, max(usual_px, crowded_px)) / native_px)
     width, height = (max(2, round(side * scale / _ALIGNMENT_PX)) for side in image_size)
@@ -71,7 +75,9 @@ def build_setup(task: Task, like: Card | None) -> RegressionSetup:
     )
     width, height = np.median(sizes, axis=0).round().astype(int).tolist()
     crowded_count = float(np.percentile([sample.count for sample in training], 95))
-    input_size = study.model.input_size or choose_input_size((width, height), crowded_count)
+    input_size = study.model.input_size or choose_input_size(
+        (width, height), crowded_count, study.model.input_factor
+    )
 
     chips = _prepare(training, imagery, input_size)
     sides, aspects = np.sqrt(sizes.prod(axis=1)), sizes[:, 0] / sizes[:, 1]
