@@ -1,5 +1,4 @@
 import json
-import signal
 import socket
 import subprocess
 import sys
@@ -59,7 +58,7 @@ def test_correcting_survives_a_reload_a_second_tab_and_a_killed_server(browser, 
         ana.press("o")
         ana.sees("±1.0", ".entry.current")
         ana.sees("2 of 4 done")
-        server.send_signal(signal.SIGINT)
+        server.terminate()
         assert server.wait() == 0
     assert pd.read_csv(counts / "review/totals.csv")["total"].tolist() == [6]
     points = pd.read_csv(counts / "review/points.csv").dropna(subset="x")
@@ -127,7 +126,9 @@ def test_the_server_wants_its_secret_and_serves_only_the_surveys_images(browser,
 
 def test_a_script_can_open_the_page_twice_with_no_secret_in_the_browsers_arguments(browser, counts):  # noqa: F811
     script = (
-        "import sys, webbrowser, wildtally\n"
+        "import signal, sys, webbrowser, wildtally\n"
+        # A shell's background jobs ignore Ctrl-C's own signal.
+        "signal.signal(signal.SIGTERM, signal.default_int_handler)\n"
         "webbrowser.open = lambda address: print(address, flush=True)\n"
         "for _ in range(2): wildtally.open_review(sys.argv[1])"
     )
@@ -142,7 +143,7 @@ def test_a_script_can_open_the_page_twice_with_no_secret_in_the_browsers_argumen
                 ana.click(100 * cows - 30, 20)
                 ana.sees_counts(cows + 1, 1)
                 ana.page.close()
-                process.send_signal(signal.SIGINT)
+                process.terminate()
             assert process.wait() == 0
         finally:
             process.kill()
