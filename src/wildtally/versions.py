@@ -4,13 +4,13 @@ A result is kept under a digest of its inputs and of the versions that bear on i
 whenever the same inputs would give another result, or the earlier result goes on being reused.
 """
 
-DATA_VERSION = 2
+DATA_VERSION = 3
 """What is read from image and label files: their facts, their pixels and the ground truth."""
 
 FIT_VERSION = 3
 """From split data to a bundle: examples, network, training, threshold and drift profile."""
 
-COUNT_VERSION = 2
+COUNT_VERSION = 3
 """From a bundle and imagery to a count folder. Raising it has every archive counted again."""
 
 LINK_VERSION = 1

@@ -19,7 +19,7 @@ from wildtally.storage.files import read_json, write_json
 from wildtally.storage.workspace import WorkspaceError
 from wildtally.study.tasks import NetworkName
 
-FORMAT = 2
+FORMAT = 3
 # A network does not notice so small a change of scale.
 _SAME_RESOLUTION = 0.05
 # Shrunk by more than this, an image looks alike whichever filter did it.
