@@ -1,6 +1,6 @@
 """The clicks that `wildtally label` needs to reach an F1, with public labels as the person.
 
-    python benchmarks/labelling.py STUDIES [--seeds 0 1] [--target 0.85] [--test]
+    python benchmarks/labelling.py STUDIES [--seeds 0 1 2] [--target 0.85] [--test]
 
 STUDIES holds the folder `seals`, as `studies/public.py` writes it. The product's own loop runs
 twice for each seed: as it is, and on tiles drawn at random. A proposal within the match radius of
@@ -145,6 +145,7 @@ def main():
         if options.test:
             tiles = public.tiles("test", len(public.images))
             last["test_f1"] = public.f1(QuickModel.kept(last["model"]), last["threshold"], tiles)
+            print(arm, seed, "test F1", last["test_f1"], flush=True)
         ends.append(last)
     ends = pd.DataFrame(ends).drop(columns=["model", "threshold"]).set_index(["arm", "seed"])
     print(ends.round(3).to_string(), "\nMean of the seeds", sep="\n")
