@@ -128,7 +128,9 @@ def _as_if_taken(patch: Patch, zoom: float, random: np.random.Generator) -> Pixe
     values: Array = pixels.values.astype(np.float32)
     if random.random() < 0.5:
         sigma_px = random.uniform(*_BLUR_SIGMAS_PX)
-        values = np.asarray(cv2.GaussianBlur(values, (0, 0), sigma_px)).reshape(values.shape)
+        values = np.asarray(cv2.GaussianBlur(values, (0, 0), sigma_px), np.float32).reshape(
+            values.shape
+        )
     least, most = np.log(_LIGHT_FACTORS)
     gain, contrast = np.exp(random.uniform(least, most, size=2)).tolist()
     return Pixels(gain * (contrast * values + (1 - contrast) * values.mean()), pixels.valid)
