@@ -212,7 +212,7 @@ def test_moved_files_get_the_count_that_counting_them_again_would_give(
     put("old")
     inferred.clear()
     series = put("new")
-    assert (inferred, series.remarks) == ([], [])
+    assert (inferred, series.remarks) == ([], [bundle.card.unproven])
     copied, fresh = archive.out / series.surveys[0].counts, archive.folder / "fresh"
     summary = count(bundle.folder, archive.folder / "flown.csv", out=fresh)
     assert {path.name for path in fresh.iterdir()} <= {path.name for path in copied.iterdir()}

@@ -46,7 +46,7 @@ def test_a_section_with_nothing_under_it_changes_nothing(load):
         ("name: twice", "'name' is given twice"),
         ("match_radius: 6", "give a positive number and its unit"),
         ("labels: {site}/a.csv", "single quotes"),
-        ("recipe: best", "default or paper"),
+        ("recipe: best", "default or fast or paper"),
         ("split: {blocks: true}", "is for detection"),
         ("seed: " + "[" * 600, "nested too deeply"),
         (

@@ -113,7 +113,8 @@ def _application() -> FastAPI:
         tailwind=False,
         binding_refresh_interval=None,
         gzip_middleware_factory=None,
-        reconnect_timeout=10,
+        # It also sets how long a busy server may stall before the page stops taking clicks.
+        reconnect_timeout=30,
         show_welcome_message=False,
     )
     return app

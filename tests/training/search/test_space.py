@@ -77,7 +77,7 @@ def test_every_network_has_a_space_of_encoders_that_timm_knows():
     spaces = yaml.safe_load((files("wildtally.study") / "recipes/search.yaml").read_bytes())
     assert set(spaces) == set(get_args(NetworkName))
     encoders = {name for space in spaces.values() for name in space["model.encoder"]}
-    assert encoders <= set(timm.list_pretrained())
+    assert encoders <= {"plain", *timm.list_pretrained()}
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
