@@ -77,7 +77,8 @@ def test_small_birds_keep_every_pixel(tiny_data):
 
 def test_small_images_are_shown_whole_and_scenes_in_crops(tiny_data):
     photos = tiny_data("seals", "task=detection", "labels=points.csv", "match_radius=5 px")
-    assert task_for(photos).setup().training.crop_px == 64
+    setup = task_for(photos).setup()
+    assert setup.training.crop_px == 64 * setup.card.scale
     scenes = tiny_data("albatrosses", "split.blocks=false")
     assert task_for(scenes).setup().training.crop_px == 128
 

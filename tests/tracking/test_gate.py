@@ -46,7 +46,7 @@ def test_a_better_challenger_is_promoted(registry):
 
 
 def test_neither_a_worse_challenger_nor_an_equal_one_is_promoted(registry):
-    challenge(registry, registry.good)
+    challenge(registry, registry.twin(registry.good))
     for challenger in (registry.poor, registry.twin(registry.good)):
         assert "no real gain" in challenge(registry, challenger).reason
     assert champion(registry) == [1]
@@ -54,10 +54,12 @@ def test_neither_a_worse_challenger_nor_an_equal_one_is_promoted(registry):
 
 def test_a_proven_model_replaces_an_unproven_one_that_is_no_better(registry, monkeypatch):
     promote(registry.name, registry.add(registry.twin(registry.good, unproven="Too few.")))
+    good, poor = (registry.twin(it) for it in (registry.good, registry.poor))
     for standing, challenger, is_promoted in [
-        ("unproven", registry.good, False),
-        ("proven", registry.poor, False),
-        ("proven", registry.good, True),
+        ("unproven", good, False),
+        ("proven", registry.twin(good, unproven="Too few."), False),
+        ("proven", poor, False),
+        ("proven", good, True),
     ]:
         monkeypatch.setattr(gate, "evidence_for", lambda *_, it=standing: Evidence(it, ""))
         assert challenge(registry, challenger).promoted == is_promoted
@@ -105,7 +107,7 @@ def test_what_a_champion_saw_is_known_after_the_data_have_changed(registry):
 
 def test_two_equal_challengers_at_once_leave_one_sound_champion(registry):
     promote(registry.name, registry.add(registry.poor))
-    bundles = [registry.good, registry.twin(registry.good)]
+    bundles = [registry.twin(registry.good) for _ in range(2)]
     versions = [registry.add(bundle) for bundle in bundles]
     with ThreadPoolExecutor(2) as pool:
         verdicts = list(pool.map(pass_gate, [registry.task] * 2, bundles, versions))

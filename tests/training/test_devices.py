@@ -18,7 +18,8 @@ import torch
 from wildtally.errors import WildtallyError
 from wildtally.inference.runtimes import has_gpu
 from wildtally.inference.torch_runtime import _card_convolves
-from wildtally.models.export import NETWORKS, load_network
+from wildtally.models.export import NETWORKS
+from wildtally.models.transfer import transfer_weights
 from wildtally.progress import listening
 from wildtally.tasks.devices import device
 from wildtally.training.distributed import Job
@@ -34,7 +35,7 @@ def test_one_process_and_two_give_the_same_error_for_the_same_weights(tiny_model
     for folder in folders:
         task, bundle = tiny_model(folder.name)
         setup = task.setup()
-        setup.network.load_state_dict(load_network(bundle).state_dict())
+        transfer_weights(bundle, setup.network, setup.card)
         Job(folder).set(task.data, setup)
 
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -55,7 +55,7 @@ def _contest(task: Task, challenger: Bundle, champion: Bundle) -> Verdict:
     )
     if verdict.promoted:
         return Verdict(True, f"{verdict.reason} {challenger.card.unproven}".strip())
-    if champion.card.unproven and not is_worse(own, held):
+    if champion.card.unproven and not (challenger.card.unproven or is_worse(own, held)):
         evidence = evidence_for(task, challenger, digests)
         if evidence.standing == "proven":
             return Verdict(True, f"The champion is unproven, and this is not. {evidence.finding}")
