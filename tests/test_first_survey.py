@@ -91,7 +91,8 @@ def test_the_pipeline_is_one_mlflow_run_with_all_that_made_it(survey):
 def test_with_cached_weights_nothing_opens_a_connection(survey):
     lines = (survey.parent / "sockets.txt").read_text().splitlines()
     assert set(lines) == {"watching"}
-    assert len(lines) > 10
+    # One for each command and its pipeline. The steps are forked, and keep the hook.
+    assert len(lines) > 5
 
 
 def test_the_terminal_shows_none_of_the_libraries_chatter(survey):
@@ -138,7 +139,7 @@ def test_a_browser_shows_the_report_and_finds_the_champion_in_mlflow(survey, tmp
             link = next(filter(None, (re.search(r"http://\S+", line) for line in ui.stderr)))[0]
             assert comes_to(lambda: answers(link))
             assert not answers(f"{address}/api/2.0/mlflow/registered-models/search")
-            page = browse(f"{link}#/models/demo-seals", tmp_path)
+            page = browse(f"{link.partition('#')[0]}#/models/demo-seals", tmp_path)
         finally:
             ui.kill()
     assert comes_to(lambda: not answers(link))

@@ -45,6 +45,7 @@ def find_shares(logits: Map, density: Density, *, radius: int) -> Detections:
 
     The last of the `logits` is the density's. Its cells go to the nearest peak in reach.
 
+    >>> from wildtally.models.bundle import Density
     >>> logits = np.full((5, 5, 2), -20, np.float32)
     >>> logits[2, 2], logits[2, 3] = (3, 12), (1, 8)
     >>> find_shares(logits, Density(reach=2), radius=1).scores.round(2).tolist()

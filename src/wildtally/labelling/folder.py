@@ -25,6 +25,7 @@ from wildtally.storage.ownership import Output, publishing, require_replaceable
 from wildtally.storage.paths import AnyPath, as_path
 from wildtally.study.loading import load_study, read_study
 from wildtally.study.settings import Study
+from wildtally.study.tasks import DETECTION
 
 POINTS = "points.csv"
 # Stands in while the images are read.
@@ -92,8 +93,8 @@ class LabelFolder:
         """The settings that the study needs before `train` can read these labels."""
         written, ours = read_study(self.study_file), f"{self.path.name}/{POINTS}"
         lacking: dict[str, Any] = {}
-        if written.get("task") != "detection":
-            lacking["task"] = "detection"
+        if written.get("task") != DETECTION.name:
+            lacking["task"] = DETECTION.name
         entries = written.get("labels") or []
         entries = entries if isinstance(entries, list) else [entries]
         paths = [str(it.get("path") if isinstance(it, dict) else it) for it in entries]
