@@ -10,7 +10,7 @@ from wildtally.models.bundle import Imagery
 from wildtally.tasks.detection.tiles import OBJECT_PX_FOR_TOKENS, measure_object_px
 
 _FOR_FEW, _FOR_MANY = "vit_small_patch14_dinov2.lvd142m", "resnet18.tv_in1k"
-# From about here a ResNet that learns is as good, and it counts thirty times as fast.
+# The head gains little beyond a few hundred animals. A ResNet goes on gaining, and is far faster.
 _FEW_ANIMALS = 1000
 # These two bound the transformer's work, in training and in every later count.
 _MOST_WORKING_PX, _MOST_ENLARGING = 5e7, 1.5
