@@ -24,7 +24,7 @@ MANY = 1003
 FOLDER = S3Path("wildtally", "île aux phoques")
 SETTINGS = """\
 model: {pretrained: false}
-training: {epochs: 15}
+training: {epochs: 15, augmentation: {scale: 0}}
 surveys: "archive/{season}/{site}/{survey}/*.png"
 season: {quiet_minutes: 0}
 """

@@ -20,14 +20,15 @@ from wildtally.storage.workspace import DEMO
 @dataclass(frozen=True)
 class _Survey:
     make: Callable[[Path], Path]
-    epochs: int
     new_images: str
+    overrides: tuple[str, ...] = ()
     fly: Callable[[Path], None] | None = None
 
 
 _SURVEYS = {
-    "seals": _Survey(make_seal_survey, epochs=10, new_images="new-survey", fly=make_seal_flight),
-    "albatrosses": _Survey(make_albatross_survey, epochs=8, new_images="new-survey/scenes.csv"),
+    "seals": _Survey(make_seal_survey, "new-survey", ("training.epochs=10",), fly=make_seal_flight),
+    # A stated length would forgo cross-fitting, and its few validation birds give a poor threshold.
+    "albatrosses": _Survey(make_albatross_survey, "new-survey/scenes.csv"),
 }
 
 
@@ -59,7 +60,7 @@ def _show(name: str, folder: Path) -> DemoResult:
             survey.make(draft)
     elif not (folder / survey.new_images).exists():
         raise WildtallyError(f"{folder} is not from an earlier demo: choose another folder")
-    metrics = train(study, out=folder / "run", overrides=[f"training.epochs={survey.epochs}"])
+    metrics = train(study, out=folder / "run", overrides=survey.overrides)
     emit(Event("step", "Count a new survey"))
     counted = count(metrics["model_uri"], folder / survey.new_images, out=folder / "counts")
     paths = {"study": str(study), "counts": str(folder / "counts")}
