@@ -16,6 +16,7 @@ from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.radiometry import FIRST_BAND, Array, measure_stored, with_embeddings
 from wildtally.models.files import GRAPH, INT8_GRAPH
 from wildtally.storage.threads import ResourcePool, thread_budget
+from wildtally.study.tasks import TASK_RULES
 
 if TYPE_CHECKING:
     from wildtally.models.bundle import Bundle, Precision
@@ -42,7 +43,7 @@ class OpenVinoRuntime:
         self._takes_bytes = precision == "int8" and bundle.card.imagery.dtype == "uint8"
         try:
             self._model = openvino_core().read_model(self._graph)
-            scans = bundle.card.task == "detection"
+            scans = TASK_RULES[bundle.card.task].finds_points
             self._requests(bundle.card.scaling if scans and self._takes_bytes else None)
         except RuntimeError as error:
             raise WildtallyError(f"{self._graph} is damaged: fetch it again") from error

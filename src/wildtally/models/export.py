@@ -98,7 +98,7 @@ def build_network(card: Card) -> Network:
 
 
 def _counts_by_density(card: Card) -> bool:
-    return card.task == "detection" and card.density is not None
+    return getattr(card, "density", None) is not None
 
 
 def drop_unused_density(network: Network, bundle: Bundle) -> None:
