@@ -1,7 +1,7 @@
 """A study's checked images and labels, and their division into samples of each split."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from shutil import copytree
@@ -150,6 +150,10 @@ class SplitData:
     def digest(self) -> str:
         columns = ["key", "picture", "area", "group", "split"]
         return digest_of(self.dataset.digest, frame_digest(self.table[columns]))
+
+    def under(self, study: Study) -> Self:
+        """The same samples and splits, with other settings."""
+        return replace(self, dataset=replace(self.dataset, study=study))
 
     @property
     def seen_by_parent(self) -> set[str]:

@@ -54,8 +54,7 @@ class QuickModel:
         like = start.card if start else None
         study = _quick_study(data.dataset.study, like)
         torch.manual_seed(seed)
-        quick = replace(data, dataset=replace(data.dataset, study=study))
-        setup = build_setup(quick, like)
+        setup = build_setup(data.under(study), like)
         if start:
             setup.network.load_state_dict(start.network.state_dict())
         fit(replace(setup, training=_Repeated(setup.training, _EXAMPLES), epochs=1), seed=seed)

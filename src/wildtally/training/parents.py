@@ -95,8 +95,7 @@ def first_setup(data: SplitData) -> "TrainingSetup":
     is_frozen = backbone_named(study.model.encoder).always_frozen
     pretrained = is_frozen or (study.model.pretrained and not is_whole)
     model = (like.model_settings() if like else {}) | {"pretrained": pretrained}
-    dataset = replace(data.dataset, study=_changed(study, model=model))
-    setup = task_for(replace(data, dataset=dataset)).setup(like)
+    setup = task_for(data.under(_changed(study, model=model))).setup(like)
     transfer_weights(parent, setup.network, setup.card)
 
     # The fewer the new images are beside the parent's, the less they should move its weights.

@@ -1,7 +1,6 @@
 """The network and the length of training that suit the amount of data."""
 
 import math
-from dataclasses import replace
 
 from wildtally.datasets.dataset import SplitData
 from wildtally.errors import WildtallyError
@@ -30,8 +29,7 @@ def with_model_chosen(data: SplitData, imagery: Imagery) -> SplitData:
     elif network == "token_head":
         raise WildtallyError(f"`token_head` needs a DINOv2 as `model.encoder`, such as {_FOR_FEW}")
     model = study.model.model_copy(update={"encoder": encoder, "network": network})
-    study = study.model_copy(update={"model": model})
-    return replace(data, dataset=replace(data.dataset, study=study))
+    return data.under(study.model_copy(update={"model": model}))
 
 
 def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:

@@ -1,7 +1,6 @@
 """From split data to the plan of its search, and back to data with other settings."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from wildtally.datasets.dataset import SplitData
@@ -27,5 +26,4 @@ def plan_of(data: SplitData) -> SearchPlan:
 
 
 def with_settings(data: SplitData, settings: Mapping[str, Any]) -> SplitData:
-    study = changed(data.dataset.study, settings)
-    return replace(data, dataset=replace(data.dataset, study=study))
+    return data.under(changed(data.dataset.study, settings))
