@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 
+from wildtally.datasets.provenance import Parent
 from wildtally.evaluation import precision
 from wildtally.inference import quantise, runtimes
 from wildtally.models.bundle import Bundle
 from wildtally.models.files import INT8_GRAPH
 from wildtally.tasks.precision import check_precisions
+from wildtally.tasks.registry import task_for
 
 
 @pytest.fixture
@@ -47,3 +49,22 @@ def test_an_int8_graph_that_miscounts_is_dropped_for_bf16(seals, monkeypatch):
     monkeypatch.setattr(quantise, "_steps", lambda s: (steps(s)[0] / 20, steps(s)[1]))
     assert verdicts(check_precisions(task, bundle)) == {"int8": False, "bf16": True}
     assert not (bundle.folder / INT8_GRAPH).exists()
+
+
+@pytest.mark.parametrize(
+    ("unchanged", "drift_tolerance", "inherits"),
+    [(True, 0.1, True), (False, 0.1, False), (True, 0, False)],
+)
+def test_with_few_images_only_an_unchanged_parent_keeps_its_int8(
+    seals, tmp_path, monkeypatch, unchanged, drift_tolerance, inherits
+):
+    task, parent = seals
+    child = Bundle.load(shutil.copytree(parent.folder, tmp_path / "child"))
+    child.describe(parent.provenance().model_copy(update={"is_its_parent": unchanged}))
+    replace(parent, card=check_precisions(task, parent)).describe(parent.provenance())
+    monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 10**6)
+    monkeypatch.setattr(precision, "_DRIFT_TOLERANCE", drift_tolerance)
+    start = Parent(folder=parent.folder, uri="", digest="", own_digests=(), other_digests=())
+    task = task_for(replace(task.data, dataset=replace(task.data.dataset, parent=start)))
+    assert verdicts(check_precisions(task, child)) == ({"int8": True} if inherits else {})
+    assert (child.folder / INT8_GRAPH).exists() == inherits

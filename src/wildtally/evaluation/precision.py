@@ -25,6 +25,10 @@ def is_enough_to_check(animals: float, groups: int) -> bool:
     return animals >= _FEWEST_ANIMALS and groups >= _FEWEST_GROUPS
 
 
+def drifts_alike(shifts: ArrayLike) -> bool:
+    return bool(np.abs(shifts).max() <= _DRIFT_TOLERANCE)
+
+
 def judge_precision(
     device: Device,
     precision: Precision,
@@ -51,7 +55,7 @@ def judge_precision(
         return all([abs(one.seen) + one.margin for one in changes] <= 2 * tolerances)
 
     changes = _changes(pairs)
-    may_pass = is_enough_to_check(counted, groups) and drift <= _DRIFT_TOLERANCE
+    may_pass = is_enough_to_check(counted, groups) and drifts_alike(drift)
     may_pass = may_pass and all([abs(one.seen) - one.margin for one in changes] <= tolerances)
     if may_pass and not (is_close(changes) and is_sure(changes)):
         pairs += views

@@ -1,14 +1,15 @@
 """Trying a new model in this machine's reduced precisions, on its validation data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
+from shutil import copyfile
 
 import numpy as np
 import pandas as pd
 
 from wildtally.errors import WildtallyError
-from wildtally.evaluation.precision import is_enough_to_check, judge_precision
+from wildtally.evaluation.precision import drifts_alike, is_enough_to_check, judge_precision
 from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.runtimes import (
     MIRRORINGS,
@@ -40,6 +41,8 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     """
     samples = task.data.samples("val")
     if not is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples})):
+        if card := _as_its_parent(task, bundle):
+            return card
         note("There is too little validation data to check a faster precision: it counts in fp32")
         return bundle.card.model_copy(update={"precision_checks": ()})
     exact = load_runtime(bundle, fp32=True)
@@ -80,6 +83,27 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     if not any(one.passed and one.precision == "int8" for one in checks):
         (bundle.folder / INT8_GRAPH).unlink(missing_ok=True)
     return bundle.card.model_copy(update={"precision_checks": tuple(checks)})
+
+
+def _as_its_parent(task: Task, bundle: Bundle) -> Card | None:
+    """A parent that was kept unchanged counts as it did, so its checks and its int8 graph hold.
+
+    Only the drift profile is new, and a few images are enough to check that.
+    """
+    start = task.data.dataset.parent
+    if not (start and bundle.provenance().is_its_parent):
+        return None
+    checks = Bundle.load(start.folder).card.precision_checks
+    if not any(one.passed for one in checks):
+        return None
+    if (graph := start.folder / INT8_GRAPH).is_file():
+        copyfile(graph, bundle.folder / INT8_GRAPH)
+    heir = replace(bundle, card=bundle.card.model_copy(update={"precision_checks": checks}))
+    exact, reduced = (_count(task, heir, load_runtime(heir, fp32=it)) for it in (True, False))
+    if drifts_alike(reduced.drift_scores - exact.drift_scores):
+        return heir.card
+    (bundle.folder / INT8_GRAPH).unlink(missing_ok=True)
+    return None
 
 
 def _count(task: Task, bundle: Bundle, runtime: Runtime) -> _Counted:
