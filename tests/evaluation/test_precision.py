@@ -60,6 +60,11 @@ def test_more_views_can_settle_a_doubt_but_not_excuse_a_failure():
     assert not judge((EXACT, outcomes([101] * 20)), (EXACT, outcomes([99] * 20))).passed
 
 
+@pytest.mark.parametrize(("counts", "views"), [([98, 103], 8), ([100, 101.1], 4)])
+def test_a_wider_interval_calls_for_more_views(counts, views):
+    assert judge(*[(EXACT, outcomes(counts * 10))] * 8).views == views
+
+
 def test_a_bias_of_one_percent_seldom_passes_on_a_small_validation_set():
     random, exact = np.random.default_rng(0), outcomes([40] * 10, wrong=0)
 
@@ -67,4 +72,4 @@ def test_a_bias_of_one_percent_seldom_passes_on_a_small_validation_set():
         changes = random.poisson(0.7, 10) - random.poisson(0.3, 10)
         return exact, outcomes(40 + changes, wrong=0)
 
-    assert sum(judge(view(), view(), view(), view()).passed for _ in range(60)) <= 3
+    assert sum(judge(*(view() for _ in range(8))).passed for _ in range(60)) <= 3

@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from wildtally.datasets.provenance import Parent
@@ -8,7 +9,7 @@ from wildtally.evaluation import precision
 from wildtally.inference import quantise, runtimes
 from wildtally.models.bundle import Bundle
 from wildtally.models.files import INT8_GRAPH
-from wildtally.tasks.precision import check_precisions
+from wildtally.tasks.precision import _VIEWS, _seeing, check_precisions
 from wildtally.tasks.registry import task_for
 
 
@@ -27,6 +28,18 @@ def seals(tiny_model, tmp_path, monkeypatch):
 
 def verdicts(card):
     return {check.precision: check.passed for check in card.precision_checks}
+
+
+def test_each_view_shows_other_pixels_and_gives_its_maps_back_in_place():
+    def network(pixels):
+        shown.add(tuple(pixels.flat))
+        return [pixels.sum(axis=(1, 2)), pixels]
+
+    network.name = network.precision = network.batch_px = network.lanes = None
+    shown, pixels = set(), np.arange(12.0).reshape(1, 3, 4, 1)
+    for view in _VIEWS:
+        np.testing.assert_array_equal(_seeing(network, view)(pixels)[1], pixels)
+    assert len(shown) == 8
 
 
 def test_a_model_with_little_validation_data_stays_in_fp32(tiny_model):

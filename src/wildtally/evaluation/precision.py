@@ -1,6 +1,8 @@
 """Whether a model counts in a reduced precision as it does in fp32."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,9 @@ _DRIFT_TOLERANCE = 0.05
 # If none of n animals is lost, 3 / n of them may still be, with 95% confidence: here, 1%.
 _FEWEST_ANIMALS = 300
 _FEWEST_GROUPS = 5
+_FEWEST_VIEWS_IN_DOUBT = 4
+# Of a tolerance. With margins this narrow, chance alone seldom fails a precision.
+_WANTED_MARGIN = 0.75
 
 
 def is_enough_to_check(animals: float, groups: int) -> bool:
@@ -40,7 +45,8 @@ def judge_precision(
     """The total and the error must be within their tolerances. Gains and losses can cancel by
     luck, so their 95% intervals must also lie within twice that.
 
-    Where an interval is too wide to tell, the first of `views` is joined by all the others.
+    Where an interval is too wide to tell, the first of `views` is joined by more. Their number
+    follows from its width alone: to stop at the first good figure would let a bias through.
     """
     pairs = [next(views)]
     exact, drift = pairs[0][0], float(np.abs(drift_shifts).max())
@@ -58,7 +64,9 @@ def judge_precision(
     may_pass = is_enough_to_check(counted, groups) and drifts_alike(drift)
     may_pass = may_pass and all([abs(one.seen) - one.margin for one in changes] <= tolerances)
     if may_pass and not (is_close(changes) and is_sure(changes)):
-        pairs += views
+        widest = max(np.divide([one.margin for one in changes], tolerances.clip(1e-6)))
+        wanted = max(math.ceil((widest / _WANTED_MARGIN) ** 2), _FEWEST_VIEWS_IN_DOUBT)
+        pairs += islice(views, wanted - 1)
         changes = _changes(pairs)
     return PrecisionCheck(
         device=device,

@@ -2,13 +2,15 @@
 
 The graph is in ONNX's quantise-dequantise form. A quantised convolution is only fast if what it
 reads is already 8-bit. So a tensor is rounded where it is made, and stays so through pooling,
-enlarging and residual sums.
+enlarging and residual sums. Pixels that are stored as bytes are not rounded at all.
 """
 
+from bisect import insort
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
+from wildtally.imagery.image import Scaling
+from wildtally.inference.bias import ends_in_logits, fullness, measure_bias
 from wildtally.inference.counter import Target
 from wildtally.inference.loading import load_counter
 from wildtally.inference.openvino_runtime import OpenVinoRuntime
@@ -46,6 +50,24 @@ class Spread:
         return cls(np.min(least, axis=0), np.max(greatest, axis=0), np.mean(mean, axis=0))
 
 
+@dataclass(frozen=True)
+class _Bytes:
+    """By band, a standardised value × `gain` + `remainder` is its byte less `zero`.
+
+    Any other steps would round each byte up or down, and a background of a few levels as a whole.
+    """
+
+    gain: Vector
+    remainder: Vector
+    zero: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, scaling: Scaling) -> Self:
+        mean, std = np.array([scaling.mean, scaling.std], np.float32)
+        zero = mean.round().clip(0, 255)
+        return cls(std, mean - zero, zero.astype(np.uint8))
+
+
 def measuring_graph(model: ModelProto) -> tuple[ModelProto, list[str]]:
     """A graph whose last outputs are the three fields of a `Spread` for each tensor named."""
     probe, names = ModelProto(), list(_rounded_tensors(model.graph))
@@ -60,12 +82,16 @@ def measuring_graph(model: ModelProto) -> tuple[ModelProto, list[str]]:
     return probe, names
 
 
-def quantise(model: ModelProto, spreads: Mapping[str, Spread]) -> ModelProto:
+def quantise(
+    model: ModelProto, spreads: Mapping[str, Spread], *, of_bytes: Scaling | None = None
+) -> ModelProto:
+    """`of_bytes` is the scaling that standardised the input, if that was stored as bytes."""
     quantised = ModelProto()
     quantised.CopyFrom(model)
     graph, rounded = quantised.graph, _rounded_tensors(model.graph)
     constants = _constants(graph)
     nodes: list[NodeProto] = []
+    levels = dict.fromkeys(_pixel_tensors(graph), _Bytes.of(of_bytes)) if of_bytes else {}
 
     def constant(name: str, values: Any) -> str:
         graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
@@ -81,17 +107,31 @@ def quantise(model: ModelProto, spreads: Mapping[str, Spread]) -> ModelProto:
         made = node.output[0]
         if _is_plain_convolution(node, constants):
             source, weights, *bias = node.input
-            integers, steps, shift = _rounded_weights(constants[weights], spreads[source].mean)
-            stored = [constant(f"{made}/weights", integers), constant(f"{made}/steps", steps)]
-            offsets = (constants[bias[0]] if bias else 0) - shift
+            kernel, mean = constants[weights], spreads[source].mean
+            offsets = constants[bias[0]] if bias else np.zeros(len(kernel), np.float32)
+            if own := levels.get(source):
+                kernel, mean = kernel / own.gain[:, None, None], mean * own.gain + own.remainder
+                offsets = offsets - kernel.sum(axis=(2, 3)) @ own.remainder
+            integers, steps, shift = _rounded_weights(kernel, mean)
+            # A kernel for bytes is no rounded copy of the fp32 one, so it is not named as one.
+            name = f"{made}/weights for bytes" if own else f"{made}/weights"
+            stored = [constant(name, integers), constant(f"{made}/steps", steps)]
             node.input[1:] = [
                 add("DequantizeLinear", stored, f"{made}/kernel", axis=0),
-                constant(f"{made}/bias", offsets.astype(np.float32)),
+                constant(f"{made}/bias", (offsets - shift).astype(np.float32)),
             ]
         if node.op_type in _READING_INTEGERS:
             node.input[:] = [f"{name}/8" if name in rounded else name for name in node.input]
         nodes.append(node)
-        if made in rounded:
+        if made in rounded and (own := levels.get(made)):
+            gain = constant(f"{made}/gain", own.gain[:, None, None])
+            remainder = constant(f"{made}/remainder", own.remainder[:, None, None])
+            centred = add("Add", [add("Mul", [made, gain], f"{made}/wide"), remainder], f"{made}/0")
+            ones = constant(f"{made}/step", np.ones_like(own.gain))
+            scale = [ones, constant(f"{made}/zero", own.zero)]
+            whole = add("QuantizeLinear", [centred, *scale], f"{made}/whole", axis=1)
+            add("DequantizeLinear", [whole, *scale], f"{made}/8", axis=1)
+        elif made in rounded:
             step, zero = _steps(spreads[rounded[made]])
             scale = [constant(f"{made}/step", step), constant(f"{made}/zero", zero)]
             whole = add("QuantizeLinear", [made, *scale], f"{made}/whole")
@@ -115,6 +155,16 @@ def _rounded_tensors(graph: GraphProto) -> dict[str, str]:
             chain.append(makers[chain[-1]].input[0])
         rounded |= dict.fromkeys(chain, chain[-1])
     return rounded
+
+
+def _pixel_tensors(graph: GraphProto) -> set[str]:
+    """Those that still hold the input's own values, and whose scale a kernel can take up."""
+    names, constants = {graph.input[0].name}, _constants(graph)
+    for node in graph.node:
+        if node.op_type in ("Transpose", "Pad") and node.input[0] in names:
+            names.add(node.output[0])
+    readers = (node for node in graph.node if node.op_type in _READING_INTEGERS)
+    return names.difference(*(n.input for n in readers if not _is_plain_convolution(n, constants)))
 
 
 def _is_plain_convolution(node: NodeProto, constants: Mapping[str, Vector]) -> bool:
@@ -168,8 +218,10 @@ _ENOUGH_PX, _FEWEST_TARGETS = 4_000_000, 8
 
 
 def write_int8_graph(bundle: Bundle, targets: Iterable[Target]) -> None:
-    """Takes only as many of `targets` as it needs."""
-    model = onnx.load(bundle.folder / GRAPH)
+    """Takes only as many of `targets` as it needs. They set the ranges, and show what bias is left
+    to take out of the last layer.
+    """
+    card, model = bundle.card, onnx.load(bundle.folder / GRAPH)
     probe, names = measuring_graph(model)
     with TemporaryDirectory() as scratch:
         onnx.save(probe, graph := Path(scratch, GRAPH))
@@ -180,7 +232,29 @@ def write_int8_graph(bundle: Bundle, targets: Iterable[Target]) -> None:
         if sum(runtime.sizes_px) >= _ENOUGH_PX and seen >= _FEWEST_TARGETS:
             break
     spreads = {name: Spread.joined(parts) for name, parts in runtime.spreads.items()}
-    onnx.save(quantise(model, spreads), bundle.folder / INT8_GRAPH)
+    of_bytes = card.scaling if card.imagery.dtype == "uint8" else None
+    quantised = quantise(model, spreads, of_bytes=of_bytes)
+    onnx.save(quantised, bundle.folder / INT8_GRAPH)
+    if ends_in_logits(card):
+        rounded = OpenVinoRuntime(bundle, graph=bundle.folder / INT8_GRAPH)
+        batches = ((one.outputs, rounded(one.pixels)) for one in runtime.fullest)
+        _lower_logits(quantised.graph, measure_bias(card, batches))
+        onnx.save(quantised, bundle.folder / INT8_GRAPH)
+
+
+def _lower_logits(graph: GraphProto, by_map: Vector) -> None:
+    """A last layer that answers for several cells at once has as many filters for each map."""
+    last = [node for node in graph.node if node.op_type == "Conv"][-1]
+    [stored] = (tensor for tensor in graph.initializer if tensor.name == last.input[2])
+    lowered = numpy_helper.to_array(stored).reshape(len(by_map), -1) - by_map[:, None]
+    stored.CopyFrom(numpy_helper.from_array(lowered.ravel(), stored.name))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    fullness: float
+    pixels: Array
+    outputs: list[Array]
 
 
 class _Measuring(OpenVinoRuntime):
@@ -190,6 +264,9 @@ class _Measuring(OpenVinoRuntime):
         super().__init__(bundle, graph=graph)
         self.spreads: dict[str, list[Spread]] = {name: [] for name in names}
         self.sizes_px: list[int] = []
+        self.fullest: list[_Batch] = []
+        """As many as are enough, however large the images are."""
+        self._card, self._keeping = bundle.card, Lock()
 
     def __call__(self, pixels: Array) -> list[Array]:
         outputs = super().__call__(pixels)
@@ -197,4 +274,11 @@ class _Measuring(OpenVinoRuntime):
         for position, parts in enumerate(self.spreads.values()):
             parts.append(Spread(*outputs[own + 3 * position :][:3]))
         self.sizes_px.append(pixels[..., 0].size)
+        self._keep(_Batch(fullness(self._card, outputs), pixels.copy(order="K"), outputs[:own]))
         return outputs[:own]
+
+    def _keep(self, batch: _Batch) -> None:
+        with self._keeping:
+            insort(self.fullest, batch, key=lambda one: -one.fullness)
+            while sum(one.pixels[..., 0].size for one in self.fullest[:-1]) >= _ENOUGH_PX:
+                self.fullest.pop()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from shutil import copyfile
 
 import numpy as np
@@ -27,6 +27,10 @@ from wildtally.models.files import INT8_GRAPH
 from wildtally.progress import note
 from wildtally.tasks.base import Task, target_of
 
+_View = tuple[bool, tuple[int, ...]]
+"""Whether rows and columns are swapped, and the axes that are mirrored. Each rounds otherwise."""
+_VIEWS: list[_View] = list(product((False, True), MIRRORINGS))
+
 
 @dataclass(frozen=True)
 class _Counted:
@@ -48,18 +52,18 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     exact = load_runtime(bundle, fp32=True)
 
     @cache
-    def in_fp32(axes: tuple[int, ...]) -> _Counted:
-        return _count(task, bundle, Mirrored(exact, axes))
+    def in_fp32(view: _View) -> _Counted:
+        return _count(task, bundle, _seeing(exact, view))
 
     def check(device: Device, precision: Precision, reduced: Runtime) -> PrecisionCheck:
         first = _count(task, bundle, reduced)
-        others = (_count(task, bundle, Mirrored(reduced, axes)) for axes in MIRRORINGS[1:])
-        views = zip(chain([first], others), map(in_fp32, MIRRORINGS), strict=True)
+        others = (_count(task, bundle, _seeing(reduced, view)) for view in _VIEWS[1:])
+        views = zip(chain([first], others), map(in_fp32, _VIEWS), strict=True)
         return judge_precision(
             device,
             precision,
             ((before.outcomes, after.outcomes) for after, before in views),
-            drift_shifts=np.subtract(first.drift_scores, in_fp32(()).drift_scores),
+            drift_shifts=np.subtract(first.drift_scores, in_fp32(_VIEWS[0]).drift_scores),
             error_tolerance=task.error_tolerance,
         )
 
@@ -67,11 +71,11 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     devices: list[Device] = ["cpu", "cuda"] if has_gpu() else ["cpu"]
     for device in devices:
         for precision in reduced_precisions(device):
-            if precision == "int8":
-                if not backbone_named(bundle.card.encoder).gains_from_int8:
-                    continue
-                _write_int8_graph(task, bundle)
+            if precision == "int8" and not backbone_named(bundle.card.encoder).gains_from_int8:
+                continue
             try:
+                if precision == "int8":
+                    _write_int8_graph(task, bundle)
                 runtime = start_runtime(bundle, device, precision)
             except WildtallyError:  # An unusual encoder must not cost its training.
                 note(f"The network cannot be run in {precision}")
@@ -114,8 +118,26 @@ def _count(task: Task, bundle: Bundle, runtime: Runtime) -> _Counted:
     return _Counted(task.tabulate(bundle, samples, tallies), drift_scores)
 
 
+def _seeing(runtime: Runtime, view: _View) -> Runtime:
+    is_transposed, axes = view
+    return Mirrored(_Transposed(runtime) if is_transposed else runtime, axes)
+
+
+class _Transposed:
+    """A runtime whose maps are transposed back, so that they still fit the image's labels."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.name, self.precision = runtime.name, runtime.precision
+        self.batch_px, self.lanes = runtime.batch_px, runtime.lanes
+        self._runtime = runtime
+
+    def __call__(self, pixels: Array) -> list[Array]:
+        outputs = self._runtime(np.ascontiguousarray(pixels.swapaxes(1, 2)))
+        return [output.swapaxes(1, 2) if output.ndim > 2 else output for output in outputs]
+
+
 def _write_int8_graph(task: Task, bundle: Bundle) -> None:
-    """Its ranges come from training imagery, so that validation is a test of them too."""
+    """It is calibrated on training imagery alone, so that validation is a test of that too."""
     samples = task.data.samples("train")
     shuffled = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
     # Values beyond a range are cut off, and the greatest are those that animals give.
