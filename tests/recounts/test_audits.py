@@ -18,6 +18,7 @@ from wildtally.counting.folder import COUNTS, DETECTIONS, SUMMARY, ModelRecord, 
 from wildtally.datasets.inspection import inspect_images
 from wildtally.errors import WildtallyError
 from wildtally.imagery import photo
+from wildtally.imagery.raster import Raster
 from wildtally.recounts import planning
 from wildtally.recounts.pictures import CONTEXT_PX
 from wildtally.recounts.sheets import UnfinishedAuditError
@@ -256,13 +257,21 @@ def jpegs(photos):
 
 
 @pytest.mark.parametrize("has_points", [False, True])
-def test_only_the_jpegs_that_are_drawn_are_decoded(tmp_path, jpegs, monkeypatch, has_points):
-    points = pd.DataFrame({"image": jpegs, "x": 5, "y": 5, "class": "seal"}) if has_points else None
-    folder = count_into(tmp_path / "counts", jpegs, 1, points=points)
-    decoded, decode = set(), photo._decode_jpeg
-    monkeypatch.setattr(photo, "_decode_jpeg", lambda it: decoded.add(it.filename) or decode(it))
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+def test_only_the_images_that_are_drawn_are_decoded(
+    tmp_path, jpegs, monkeypatch, has_points, suffix
+):
+    (tmp_path / "saved").mkdir()
+    images = [tmp_path / "saved" / path.with_suffix(suffix).name for path in jpegs]
+    for jpeg, path in zip(jpegs, images, strict=True):
+        Image.open(jpeg).save(path, compression="tiff_lzw")
+    points = pd.DataFrame({"image": images, "x": 5, "y": 5, "class": "seal"})
+    folder = count_into(tmp_path / "counts", images, 1, points=points if has_points else None)
+    decoded, decode, planes = set(), photo.Photo._decode, Raster._planes
+    monkeypatch.setattr(photo.Photo, "_decode", lambda it: decoded.add(it._path) or decode(it))
+    monkeypatch.setattr(Raster, "_planes", lambda *it: decoded.add(it[1].name) or planes(*it))
     assert audit_plan(folder, n=5, tile_px=64)["units"] == 60 * (9 if has_points else 1)
-    assert 0 < len({Path(name) for name in decoded} & set(jpegs)) <= 5
+    assert 0 < len({Path(name) for name in decoded} & set(images)) <= 5
 
 
 @pytest.mark.parametrize("is_earlier", [False, True])
@@ -272,14 +281,14 @@ def test_an_audit_of_jpegs_outlasts_new_tags_but_not_a_turn(
     folder, new_plan = count_into(tmp_path / "counts", jpegs, PREDICTED), planning.new_plan
     with monkeypatch.context() as patched:
         if is_earlier:
-            earlier = {"decodes_jpegs": True}
+            earlier = {"decodes": True}
             patched.setattr(
                 planning, "new_plan", lambda *it: new_plan(*it).model_copy(update=earlier)
             )
         audit_plan(folder, n=12)
     if is_earlier:
         stored = json.loads((folder / PLAN).read_text())
-        del stored["decodes_jpegs"]
+        del stored["decodes"]
         (folder / PLAN).write_text(json.dumps(stored))
     fill(folder)
     total = audit_estimate(folder)["total"]

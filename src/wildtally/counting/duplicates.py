@@ -12,13 +12,14 @@ import pandas as pd
 from wildtally.datasets.catalog import STATED_COLUMNS
 from wildtally.errors import ImageError
 from wildtally.imagery.files import read_facts, with_companions
+from wildtally.imagery.fingerprints import bytes_digest
 from wildtally.imagery.formats import picture_name
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.likeness import Picture, find_repeats, same_picture
 from wildtally.labels.marks import PLACE_COLUMNS, places_in
 from wildtally.progress import track
 from wildtally.reports.page import counted
-from wildtally.storage.digests import DigestMemo, digest_of, file_digest
+from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.listing import find
 from wildtally.storage.paths import AnyPath, as_path, in_s3, read_range
 from wildtally.storage.s3 import CONCURRENCY
@@ -64,7 +65,7 @@ def _digest(path: AnyPath, memo: DigestMemo) -> str:
         if files[0].stat().st_size:
             return memo.digest(
                 list(map(str, files)),
-                lambda: digest_of([file_digest(file) for file in files]),
+                lambda: digest_of([bytes_digest(file, memo) for file in files]),
                 settings="bytes",
             )
     return digest_of("unreadable", str(path))

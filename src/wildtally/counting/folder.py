@@ -136,8 +136,8 @@ class Counted:
     digest: str
     doubts: pd.DataFrame
     """The places of images that were counted, but leave the total in doubt."""
-    decodes_jpegs: bool = False
-    """To give them their keys."""
+    decodes: bool = False
+    """Whether an image's key is always from its decoded pixels."""
 
     @classmethod
     def load(cls, folder: AnyPath, *, whole_photos: bool = False) -> Self:
@@ -194,7 +194,7 @@ class Counted:
 
     @cached_property
     def inspections(self) -> list[Inspection]:
-        return self._inspect(self.images, decode=self.decodes_jpegs)
+        return self._inspect(self.images, decode=self.decodes)
 
     def pixel_digests(self, rows: Sequence[int]) -> list[str]:
         """By which a model knows the images that it trained on."""

@@ -12,23 +12,22 @@ import shapely
 
 from wildtally.errors import StoreError, WildtallyError
 from wildtally.imagery.files import open_image
+from wildtally.imagery.fingerprints import coded_digest
 from wildtally.imagery.image import Image, ImageFacts, ImageFiles
 from wildtally.imagery.masks import read_area
-from wildtally.imagery.photo import coded_picture
 from wildtally.imagery.questions import Question
 from wildtally.progress import track
 from wildtally.storage.digests import DIGEST_LENGTH, DigestMemo, digest_of
 from wildtally.storage.listing import is_file
 from wildtally.storage.paths import in_s3
-from wildtally.storage.prefetch import at_hand, fetched_ahead
+from wildtally.storage.prefetch import fetched_ahead
 from wildtally.storage.threads import map_ahead
 
 # Begins the `picture` of an image of one value, such as a black tile from a mosaic's edge.
 FLAT = "flat-"
-# Begins that of a JPEG which was not decoded.
+# Begins that of an image which was not decoded.
 CODED = "coded-"
 NOWHERE = "POLYGON EMPTY"
-_JPEG_SUFFIXES = (".jpg", ".jpeg")
 _STRIP_PX = 8_000_000
 
 
@@ -50,8 +49,7 @@ class Inspection:
 def inspect_images(
     catalog: pd.DataFrame, bands: Sequence[str] | None, *, decode: bool = True
 ) -> list[Inspection]:
-    """Unless `decode`, a JPEG's `picture` is a digest of its compressed pixels. That too outlasts
-    a change of its tags, and takes a twentieth of the time."""
+    """Unless `decode`, `picture` is a digest of the compressed pixels, where they can tell."""
     rows = catalog[["image", "pan", "mask", "labelled_area"]].itertuples(index=False, name=None)
     with DigestMemo() as memo:
         asked = (
@@ -66,23 +64,23 @@ def _question(
     path: str, pan: str, bands: Sequence[str] | None, memo: DigestMemo, decode: bool
 ) -> Question[Seen]:
     paths = [name for name in (path, pan) if name]
-    is_coded = not (decode or pan) and path.lower().endswith(_JPEG_SUFFIXES)
-    settings = {"coded": bands} if is_coded else bands
+    is_coded = not (decode or pan)
 
     def look() -> Seen:
         with open_image(ImageFiles(path, pan or None), declared=bands) as image:
+            if coded := is_coded and coded_digest(path, memo):
+                return Seen(image.facts, CODED + digest_of(coded, image.facts.orientation))
 
             def read() -> str:
-                coded = _coded(path, image.facts) if is_coded else ""
-                return coded or _picture(_each_file(path, pan, bands) if pan else [image])
+                return _picture(_each_file(path, pan, bands) if pan else [image])
 
             # A mosaic's own size and time say nothing about the files that it points at.
             is_mosaic = any(name.lower().endswith(".vrt") for name in paths)
             if is_mosaic or any(map(in_s3, paths)):
                 return Seen(image.facts, read())
-            return Seen(image.facts, memo.digest(paths, read, settings=settings))
+            return Seen(image.facts, memo.digest(paths, read, settings=bands))
 
-    return Question(paths, {"seen": settings}, look, Seen)
+    return Question(paths, {"seen": {"coded": bands} if is_coded else bands}, look, Seen)
 
 
 def _inspect(question: Question[Seen], outlines: Sequence[str], memo: DigestMemo) -> Inspection:
@@ -105,13 +103,6 @@ def _each_file(path: str, pan: str, bands: Sequence[str] | None) -> Iterator[Ima
     for name, declared in [(path, bands), (pan, None)]:
         with open_image(ImageFiles(name), declared=declared) as image:
             yield image
-
-
-def _coded(path: str, facts: ImageFacts) -> str:
-    with at_hand(path) as file:
-        coded = coded_picture(file.read_bytes())
-    digest = hashlib.sha256(coded).hexdigest()
-    return CODED + digest_of(digest, facts.orientation) if coded else ""
 
 
 def _picture(images: Iterable[Image]) -> str:

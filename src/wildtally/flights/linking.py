@@ -20,11 +20,12 @@ from wildtally.flights.cameras import Link, Plane, Size, as_points
 from wildtally.flights.metadata import Tags, map_positions, read_tags
 from wildtally.flights.neighbours import Pair, suspects
 from wildtally.imagery.files import is_known_to_be_plain, open_image, read_facts
+from wildtally.imagery.fingerprints import bytes_digest
 from wildtally.imagery.image import ImageFiles
 from wildtally.imagery.photo import MAX_PHOTO_PIXELS
 from wildtally.progress import track
 from wildtally.storage.cache import kept
-from wildtally.storage.digests import DigestMemo, digest_of, file_digest
+from wildtally.storage.digests import DigestMemo, digest_of
 from wildtally.storage.listing import find
 from wildtally.storage.paths import Stat
 from wildtally.storage.prefetch import fetched_ahead
@@ -253,7 +254,7 @@ def _content(path: str, memo: DigestMemo) -> object:
         if (file := find(path)) and (is_known_to_be_plain(path) or _is_photo(path)):
             if isinstance(stat := file.stat(), Stat):
                 return stat.st_size, stat.etag
-            return memo.digest([path], lambda: file_digest(file), settings="file")
+            return bytes_digest(file, memo)
     return None
 
 

@@ -34,7 +34,7 @@ _JPEG, _LOSSLESS = ("JPEG", "MPO"), ("PNG", "BMP", "PPM", "TGA")
 # What libjpeg says when it has run out of a picture's data, or has some left over.
 _DAMAGE = re.compile(r"(?i)premature end|bad \w+ code|instead of RST|(\d+) extraneous.*0xd[0-79]")
 _SPARE_BYTES = 16
-_START, _END, _SCAN, _FIRST_OF_METADATA = b"\xff\xd8", b"\xff\xd9", 0xDA, 0xE0
+_END = b"\xff\xd9"
 _MP_ENTRIES, _SAME_GLANCE = 0xB002, 4
 _GREY_MODES = ("1", "L", "LA", "I;16")
 _UPRIGHT = {
@@ -134,18 +134,6 @@ def read_origin(path: str) -> tuple[object, str]:
         parts = (tags.get(tag, "") for tag in (Exif.DateTimeOriginal, Exif.SubsecTimeOriginal))
         encoding = getattr(picture, "quantization", picture.format in _LOSSLESS)
         return encoding and (encoding, picture.mode), re.sub(r"\D", "", "".join(map(str, parts)))
-
-
-def coded_picture(content: bytes) -> bytes:
-    """A JPEG's tables and compressed pixels, without its tags and previews. Blank for others."""
-    at, parts = len(_START), list[bytes]()
-    while content.startswith(_START) and content[at : at + 1] == b"\xff" and at + 4 < len(content):
-        if (marker := content[at + 1]) == _SCAN:
-            return b"".join([*parts, content[at : content.find(_END, at)]])
-        end = at + 2 + int.from_bytes(content[at + 2 : at + 4])
-        parts += [content[at:end]] * (marker < _FIRST_OF_METADATA)
-        at = end
-    return b""
 
 
 def _exif(picture: ImageFile) -> PIL.Image.Exif:

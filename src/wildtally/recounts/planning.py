@@ -105,7 +105,7 @@ def new_plan(counted: Counted, design: Design) -> AuditPlan:
         tile_px=design.tile_px,
         model_uri=model.uri,
         model_digest=model.digest,
-        decodes_jpegs=False,
+        decodes=False,
     )
 
 

@@ -232,7 +232,7 @@ class AuditPlan(Stored):
     count_digest: str = ""
     image_keys: list[str] = Field([], description="Of that count's images, in its order.")
     entries: list[Entry] = Field([])
-    decodes_jpegs: bool = Field(True, description="Earlier audits did, and keep those keys.")
+    decodes: bool = Field(True, description="Earlier audits did, and keep those keys.")
     cut_outs: dict[str, CutOut] = Field({}, description="By unit: drawn now, or ever recounted.")
 
     @classmethod
@@ -247,7 +247,7 @@ class AuditPlan(Stored):
 
     def keyed(self, counted: Counted) -> Counted:
         """The count, with its images known as they are here."""
-        return replace(counted, decodes_jpegs=True) if self.decodes_jpegs else counted
+        return replace(counted, decodes=True) if self.decodes else counted
 
     def sample(self) -> AuditSample:
         sizes, numbers = np.transpose([(entry.size, entry.random_number) for entry in self.entries])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wildtally.errors import WildtallyError
 from wildtally.progress import track
-from wildtally.storage.digests import DIGEST_PATTERN, DigestMemo, digest_of, file_digest
+from wildtally.storage.digests import DIGEST_PATTERN, DigestMemo, digest_of
 from wildtally.storage.paths import S3Path
 from wildtally.storage.s3 import CONCURRENCY
 from wildtally.storage.threads import map_ahead
@@ -33,11 +33,7 @@ class Copies:
         files = sorted({file for group in groups for file in group})
         self._stamps = {file: _stamp(file) for file in files}
         with DigestMemo() as memo:
-
-            def digest(file: Path) -> str:
-                return memo.digest([str(file)], lambda: file_digest(file), settings="upload")
-
-            found = track(map_ahead(digest, files), "Looking for changes", total=len(files))
+            found = track(map_ahead(memo.of_file, files), "Looking for changes", total=len(files))
             digests = dict(zip(files, found, strict=True))
         self.roots = [_root(store, [(file, digests[file]) for file in group]) for group in groups]
         pairs = zip(self.roots, groups, strict=True)

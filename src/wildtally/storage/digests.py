@@ -115,6 +115,16 @@ class DigestMemo:
                 self._shared.put(folder, name, (stamp, digest))
         return digest
 
+    def of_file(self, file: AnyPath, content: Callable[[], bytes] | None = None) -> str:
+        """Its `file_digest`, in one entry for all who ask. `content` may have the bytes at hand."""
+
+        def compute() -> str:
+            if content is None:
+                return file_digest(file)
+            return hashlib.sha256(content()).hexdigest()[:DIGEST_LENGTH]
+
+        return self.digest([str(file)], compute, settings="file")
+
     def recall(self, paths: Sequence[str], *, settings: object = None, version: str = "") -> str:
         """Blank if it would have to be computed."""
         return self._recall(paths, json.dumps([paths, settings]), _stamp(paths) + version)
