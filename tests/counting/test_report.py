@@ -14,11 +14,13 @@ from tests.flights.models import MarkerRuntime, write_model
 from tests.review.browsing import browser  # noqa: F401
 from wildtally.counting.count import count
 from wildtally.counting.highlights import Highlights
+from wildtally.counting.previews import Previews
 from wildtally.counting.report import Findings, count_report
 from wildtally.counting.summary import summarise
 from wildtally.flights.metadata import Tags
 from wildtally.imagery.geo import Georeference
 from wildtally.imagery.image import ImageFacts, ImageFiles
+from wildtally.imagery.photo import Photo
 from wildtally.inference.counter import Tally, Target, count_columns, count_row
 from wildtally.inference.peaks import Detections
 from wildtally.models.bundle import Bundle
@@ -92,6 +94,27 @@ def test_a_large_photo_is_shown_whole_and_close_up_with_each_ring_on_its_animal(
         assert (rgb[y, x, 0] - rgb[y, x, 1] > 100).all()
 
 
+@pytest.mark.parametrize("animal_scale", [1, 1.3])
+def test_large_photos_are_not_decoded_again_for_their_close_ups(
+    animal_scale, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("wildtally.counting.count.load_runtime", MarkerRuntime)
+    monkeypatch.setattr("wildtally.counting.previews._LEAST_KEPT_PX", 1)
+    for number in range(1, 9):
+        herd = [(750 + 30 * step, 100 + 20 * number) for step in range(number)]
+        photo(tmp_path / f"photos/{number}.jpg", [(100, 100), *herd], size=(1100, 300))
+    decoded, decode = [], Photo._decode
+    monkeypatch.setattr(Photo, "_decode", lambda it: decoded.append(it._path[-5]) or decode(it))
+    options = {"out": tmp_path / "out", "overlap": "none", "animal_scale": animal_scale}
+    count(write_model(tmp_path / "model", "detection"), tmp_path / "photos", **options)
+    assert "".join(sorted(decoded)) == "123456788"  # The fullest is also shown whole.
+    shown = list(pictures(section((tmp_path / "out/report.html").read_text(), "Most crowded")))
+    assert [len(rings) for *_, rings in shown] == [9, 8, 7, 6, 5, 4, 3]
+    for _, rgb, rings in shown:
+        x, y = rings[:, :2].astype(int).T
+        assert (rgb[y, x, 0] - rgb[y, x, 1] > 100).all()
+
+
 def test_a_regressors_heat_lies_on_its_animals(report, tmp_path):
     photo(tmp_path / "photos/a.jpg", [(200, 40)])
     [(_, rgb, _)] = pictures(section(report("regression"), "Most crowded"))
@@ -145,7 +168,7 @@ def test_thousands_of_tiles_and_a_gigapixel_scene_make_a_small_report(tmp_path):
         rows.append(count_row(tally, card.classes))
     counts = pd.DataFrame(rows, columns=count_columns(card.classes))
     summary = summarise(counts, card.classes) | {"model_uri": "", "scales": [], "passed_over": []}
-    found = Findings(counts, highlights, [], [], [])
+    found = Findings(counts, highlights, Previews(card), [], [], [])
     count_report(summary, found, card).write(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert len(page) < 1_000_000

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 
 from wildtally import count
 from wildtally.errors import WildtallyError
 from wildtally.imagery.image import ImageFiles, Pixels
-from wildtally.inference import runtimes
+from wildtally.inference import openvino_runtime, runtimes
 from wildtally.inference.counter import Target
-from wildtally.inference.detection import DetectionCounter
+from wildtally.inference.detection import DetectionCounter, choose_window_px
 from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.radiometry import VALID
 from wildtally.inference.runtimes import (
@@ -29,6 +30,7 @@ from wildtally.inference.runtimes import (
     run_window,
 )
 from wildtally.models.bundle import Bundle, Change, PrecisionCheck
+from wildtally.models.export import load_network
 from wildtally.models.files import INT8_GRAPH
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
@@ -145,6 +147,39 @@ def test_detections_do_not_depend_on_window_size(bundle, precision, tmp_path, mo
     assert len(whole) > 20
     assert len(tiled) == len(whole)
     np.testing.assert_allclose(np.sort(tiled.xy, axis=0), np.sort(whole.xy, axis=0), atol=0.05)
+
+
+@detector
+@pytest.mark.parametrize(
+    ("values_per_px", "cores", "lanes", "window_px"),
+    [(4, 2, 2, 1536), (16, 2, 1, 1536), (16, 8, 2, 1536), (32, 2, 1, 1130), (999, 2, 1, 768)],
+)
+def test_a_wider_network_gets_fewer_lanes_and_then_smaller_windows(
+    bundle, monkeypatch, values_per_px, cores, lanes, window_px
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(cores))
+    monkeypatch.setattr(openvino_runtime, "_widest_layer", lambda *_: values_per_px)
+    runtime, card = start(bundle, "int8"), bundle.card.model_copy(update={"margin_px": 96})
+    assert (runtime.lanes, choose_window_px(card, runtime)) == (lanes, window_px)
+
+
+@detector
+def test_a_networks_width_is_read_from_its_graph(bundle):
+    sizes, network = [], load_network(bundle)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda *call: sizes.append(call[2].numel()))
+    network(torch.zeros(1, 3, 128, 128))
+    graph = openvino_runtime.openvino_core().read_model(bundle.folder / INT8_GRAPH)
+    assert openvino_runtime._widest_layer(graph, bundle.card) == max(sizes) / 128**2 > 1
+
+
+@detector
+def test_a_runtime_answers_as_before_once_its_memory_is_released(bundle):
+    runtime, pixels = start(bundle, "int8"), pixels_for(bundle)
+    before = runtime(pixels)[0]
+    runtime.release()
+    np.testing.assert_array_equal(runtime(pixels)[0], before)
 
 
 @detector

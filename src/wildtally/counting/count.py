@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias, cast
@@ -39,6 +40,7 @@ from wildtally.counting.highlights import Highlights
 from wildtally.counting.mosaics import gap_figures, write_layers
 from wildtally.counting.overlaps import Overlap
 from wildtally.counting.plan import CountPlan
+from wildtally.counting.previews import Previews
 from wildtally.counting.report import Findings, count_report
 from wildtally.counting.summary import summarise
 from wildtally.counting.writers import (
@@ -200,9 +202,10 @@ def count_images(
     card, runtime = bundle.card, load_runtime(bundle, fp32=fp32)
     counter = load_counter(bundle, runtime=runtime)
     plan = CountPlan.of(images, counter, overlap)
+    highlights, previews = Highlights(card), Previews(card)
     with results_folder(out) as draft:
         counts, drifted, mosaics, twins = _count_into(
-            draft, plan, counter, highlights := Highlights(card), heat_maps=heat_maps
+            draft, plan, counter, highlights, previews, heat_maps=heat_maps
         )
         write_table(draft / COUNTS, counts)
         summary = {
@@ -224,7 +227,7 @@ def count_images(
         summary["overlap"] |= gap_figures(mosaics)
         write_layers(draft / GEOPACKAGE, mosaics)
         write_drifted(draft, drifted)
-        found = Findings(counts, highlights, drifted, plan.flights, mosaics)
+        found = Findings(counts, highlights, previews, drifted, plan.flights, mosaics)
         count_report(summary, found, card).write(draft / REPORT)
         ModelRecord.of(bundle, model_uri).save(draft)
         write_json(draft / SUMMARY, summary)
@@ -232,7 +235,13 @@ def count_images(
 
 
 def _count_into(
-    draft: Path, plan: CountPlan, counter: Counter, highlights: Highlights, *, heat_maps: bool
+    draft: Path,
+    plan: CountPlan,
+    counter: Counter,
+    highlights: Highlights,
+    previews: Previews,
+    *,
+    heat_maps: bool,
 ) -> tuple[pd.DataFrame, list[Drifted], list[Mosaic], list[PassedOver]]:
     """Write what is too large to keep. Gives the rows of counts.csv, and what the report needs."""
     images, card = plan.images, counter.suitability.card
@@ -240,7 +249,10 @@ def _count_into(
     if heat_maps:
         suffix = ".tif" if counter.finds_points else ".jpg"
         maps = heat_map_paths(images["image"].tolist(), draft / HEAT_MAPS, suffix)
-    targets = map(plan.target, images.itertuples(), maps)
+    targets = (
+        replace(target, on_counted=previews.keep)
+        for target in map(plan.target, images.itertuples(), maps)
+    )
     rows, regions, pictures, tallies = [], {}, {}, {}
     waiting = worth_holding(plan.flights)
     points = detection_writer(draft, card.classes, photos_overlap=bool(waiting))

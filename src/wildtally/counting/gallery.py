@@ -2,40 +2,36 @@
 
 import io
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
 import numpy as np
 import PIL.Image
-from numpy.typing import NDArray
 
 from wildtally.counting.highlights import Highlights, View
+from wildtally.counting.previews import CLOSE_UP_PX, WHOLE_PX, Preview, Previews, Rgb
 from wildtally.counting.uncertainty import borderline
-from wildtally.errors import ImageError
 from wildtally.imagery.geo import Window
-from wildtally.imagery.image import Image, ImageFiles
-from wildtally.imagery.preview import to_rgb
 from wildtally.models.bundle import Card
 from wildtally.reports.heat import LEAST_PEAK, heat_map_overlay
 from wildtally.reports.page import Block, Circles, Gallery, Picture, total_text
-from wildtally.storage.threads import map_ahead
 
-_CLOSE_UP_PX, _WHOLE_PX = 480, 1000
-# A larger scene is shown whole only from its overviews, or it would be read a second time.
-_MOST_READ_PX = 25_000_000
 _COLOURS = ("#ffd400", "#35e0ff", "#ff5fd2", "#7dff5a", "#ff8a3d", "#ffffff", "#b79bff", "#ff4040")
 _BORDERLINE, _HEAT_OPACITY = 0.5, 0.6
 
-Rgb = NDArray[np.uint8]
-
 
 def picture_blocks(
-    highlights: Highlights, rows: Collection[int], card: Card, name: Callable[[str], str]
+    highlights: Highlights,
+    previews: Previews,
+    rows: Collection[int],
+    card: Card,
+    name: Callable[[str], str],
 ) -> dict[str, list[Block]]:
     """By the title of their section. `name` shortens an image's path."""
     whole, crowded, doubtful = highlights.choose(rows)
-    pixels = _read_close_ups([*crowded, *doubtful], card)
+    wanted = {whole: Preview.whole(whole)} if whole else {}
+    wanted |= {view: Preview.close_up(view) for view in crowded + doubtful}
+    read = previews.read([*wanted.values()])
+    pixels = {view: read[one] for view, one in wanted.items() if one in read}
 
     def gallery(caption: str, views: Sequence[View], *, is_wide: bool = False) -> list[Block]:
         pictures = [
@@ -59,7 +55,6 @@ def picture_blocks(
 
     overview: list[Block] = []
     if whole:
-        pixels |= _read_whole(whole, card)
         caption = "The image with the highest count."
         if whole not in pixels:
             caption += " The ground is shown if a scene has overviews, which `gdaladdo` adds."
@@ -71,44 +66,6 @@ def picture_blocks(
     }
 
 
-def _read_close_ups(views: Sequence[View], card: Card) -> dict[View, Rgb]:
-    """An image that can no longer be read has been counted all the same, and is not shown."""
-    by_image: dict[ImageFiles, list[View]] = defaultdict(list)
-    for view in sorted(views, key=lambda view: view.window.row):
-        by_image[view.files].append(view)
-
-    def read(own: list[View]) -> dict[View, Rgb]:
-        with suppress(ImageError), card.imagery.open(own[0].files) as image:
-            windows = [view.window for view in own]
-            return dict(zip(own, read_reduced(image, windows, _CLOSE_UP_PX), strict=True))
-        return {}
-
-    return {view: rgb for part in map_ahead(read, by_image.values()) for view, rgb in part.items()}
-
-
-def read_reduced(image: Image, windows: Sequence[Window], least_px: int) -> list[Rgb]:
-    """Windows of about one size, by a whole factor, which spares most the import of SciPy."""
-    factor = max(max(windows[0].width, windows[0].height) // least_px, 1)
-    view = image.resized(*image.facts.scaled_size(1 / factor))
-
-    def reduced(box: Window) -> Window:
-        width, height = (max(side // factor, 1) for side in (box.width, box.height))
-        return Window(box.col // factor, box.row // factor, width, height)
-
-    return [to_rgb(view.read(reduced(window)), image.facts.bands) for window in windows]
-
-
-def _read_whole(view: View, card: Card) -> dict[View, Rgb]:
-    window = view.window
-    factor = max(max(window.width, window.height) // _WHOLE_PX, 1)
-    with suppress(ImageError), card.imagery.open(view.files) as image:
-        if factor > 1 and (small := image.overview(factor)):
-            return {view: to_rgb(small.read(small.facts.extent), image.facts.bands)}
-        if window.width * window.height <= _MOST_READ_PX:
-            return {view: read_reduced(image, [window], _WHOLE_PX)[0]}
-    return {}
-
-
 def _picture(
     view: View,
     rgb: Rgb | None,
@@ -117,7 +74,7 @@ def _picture(
     name: Callable[[str], str],
     is_wide: bool,
 ) -> Picture:
-    window, side_px = view.window, _WHOLE_PX if is_wide else _CLOSE_UP_PX
+    window, side_px = view.window, WHOLE_PX if is_wide else CLOSE_UP_PX
     scale = side_px / max(window.width, window.height)
     size = math.ceil(window.width * scale), math.ceil(window.height * scale)
     photo = PIL.Image.new("RGB", size, "#46525a") if rgb is None else PIL.Image.fromarray(rgb)

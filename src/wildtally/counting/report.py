@@ -12,16 +12,17 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from wildtally.counting.duplicates import copies_text, without_copies
 from wildtally.counting.flights import Mosaic
 from wildtally.counting.folder import COUNTS, DISTINCT, DRIFT, SUMMARY
-from wildtally.counting.gallery import part_text, picture_blocks, read_reduced
+from wildtally.counting.gallery import part_text, picture_blocks
 from wildtally.counting.highlights import Highlights
 from wildtally.counting.maps import map_blocks, photo_grounds
 from wildtally.counting.mosaics import flight_blocks
+from wildtally.counting.previews import DRIFTED_PX, DRIFTED_SHOWN, Preview, Previews, worst_first
 from wildtally.counting.scales import scale_text
 from wildtally.counting.writers import Drifted
 from wildtally.flights.survey import Flight
 from wildtally.inference.drift import FLAGGED_BY_CHANCE
 from wildtally.labels.marks import places_in
-from wildtally.models.bundle import Card, Imagery
+from wildtally.models.bundle import Card
 from wildtally.reports.page import (
     UNDEFINED,
     Block,
@@ -37,8 +38,8 @@ from wildtally.reports.page import (
 )
 from wildtally.reports.passed_over import passed_over_blocks
 
-_MOST_LISTED, _MOST_SHOWN, _MOST_IMAGES = 100, 12, 1000
-_COLUMNS, _PICTURE_PX, _GAP_PX = 4, 230, 8
+_MOST_LISTED, _MOST_IMAGES = 100, 1000
+_COLUMNS, _GAP_PX = 4, 8
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Findings:
     counts: pd.DataFrame
     """The rows of counts.csv."""
     highlights: Highlights
+    previews: Previews
     drifted: Sequence[Drifted]
     flights: Sequence[Flight]
     mosaics: Sequence[Mosaic]
@@ -91,7 +93,7 @@ def count_report(summary: Mapping[str, Any], found: Findings, card: Card) -> Rep
                 "Failures": _notes("Images that could not be counted", summary["failures"]),
                 "In doubt": _notes("Images that leave the total incomplete", summary["doubts"]),
                 "Overlapping photos": flight_blocks(summary, found.mosaics, card.imagery),
-                **picture_blocks(found.highlights, counts.index[is_ok], card, name),
+                **picture_blocks(found.highlights, found.previews, counts.index[is_ok], card, name),
                 "Map": map_blocks(grounds, counts[is_ok]),
                 "Images": [_images(counts, found.highlights.uncertainty, name)],
                 "Scale": [
@@ -99,7 +101,7 @@ def count_report(summary: Mapping[str, Any], found: Findings, card: Card) -> Rep
                 ],
                 "Warnings": _notes("Images that were counted with a warning", summary["warnings"]),
                 "Passed over": passed_over_blocks(summary["passed_over"], SUMMARY),
-                "Drift": _drift(summary, found.drifted, card.imagery),
+                "Drift": _drift(summary, found.drifted, found.previews),
             }.items()
             if blocks
         ],
@@ -199,13 +201,15 @@ def drifted_share_text(summary: Mapping[str, Any]) -> str:
     return f"{part} of the {whole} in the images' own counts"
 
 
-def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imagery) -> list[Block]:
+def _drift(
+    summary: Mapping[str, Any], drifted: Sequence[Drifted], previews: Previews
+) -> list[Block]:
     if not summary["drift"]["checked"]:
         return [Text(text="No image could be compared with the training imagery.")]
     if not drifted:
         failed = " That says nothing of the images that failed." * bool(summary["failed"])
         return [Text(text=f"The images that were checked show no sign of drift.{failed}")]
-    worst = sorted(drifted, key=lambda region: -region.score)
+    worst = worst_first(drifted)
     rows = [
         [
             str(number),
@@ -226,7 +230,7 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
         Figure(
             name="drift",
             caption="The most unusual, numbered as in the table.",
-            image=_contact_sheet(worst[:_MOST_SHOWN], imagery),
+            image=_contact_sheet(worst[:DRIFTED_SHOWN], previews),
         ),
         _listing(
             "A score of 0 is usual, and one above 1 is flagged",
@@ -237,23 +241,21 @@ def _drift(summary: Mapping[str, Any], drifted: Sequence[Drifted], imagery: Imag
     ]
 
 
-def _contact_sheet(regions: Sequence[Drifted], imagery: Imagery) -> bytes:
+def _contact_sheet(regions: Sequence[Drifted], previews: Previews) -> bytes:
     """Drawn with Pillow, because importing Matplotlib takes longer than counting a photo."""
-    step = _PICTURE_PX + _GAP_PX
+    step, wanted = DRIFTED_PX + _GAP_PX, list(map(Preview.drifted, regions))
+    pixels = previews.read(wanted)
     sheet = Image.new("RGB", (_COLUMNS * step, -(-len(regions) // _COLUMNS) * step), "white")
     label: dict[str, Any] = {
         "font": ImageFont.load_default(18),
         "stroke_width": 2,
         "stroke_fill": "black",
     }
-    for index, region in enumerate(regions):
+    for index, one in enumerate(wanted):
         left, top = index % _COLUMNS * step, index // _COLUMNS * step
-        sheet.paste(ImageOps.contain(_picture(region, imagery), (_PICTURE_PX,) * 2), (left, top))
+        if one in pixels:
+            picture = ImageOps.contain(Image.fromarray(pixels[one]), (DRIFTED_PX,) * 2)
+            sheet.paste(picture, (left, top))
         ImageDraw.Draw(sheet).text((left + 6, top + 4), str(index + 1), "white", **label)
     sheet.save(file := io.BytesIO(), "JPEG", quality=85)
     return file.getvalue()
-
-
-def _picture(region: Drifted, imagery: Imagery) -> Image.Image:
-    with imagery.open(region.files) as image:
-        return Image.fromarray(read_reduced(image, [region.window], _PICTURE_PX)[0])

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,6 +42,8 @@ class Target:
     """Why it fails, where that is known from the survey's other images."""
     is_labelled: bool = False
     """It is then counted however unsuited the model is, since its score will show the harm."""
+    on_counted: "Callable[[Tally, Image], None] | None" = None
+    """A detector shows it the image at the network's scale, before a photo's pixels are let go."""
 
     def where_to_count(self, facts: ImageFacts) -> Any:
         if self.area is not None or not self.files.mask:
@@ -145,7 +147,8 @@ class Counter(ABC):
         for doubt in self.suitability.doubts(target.files, facts, tally.levels, tally.regions):
             if not doubt.cured:
                 return doubt.reason
-            [cured] = self._count([replace(target, files=doubt.cured, map_path=None)])
+            trial = replace(target, files=doubt.cured, map_path=None, on_counted=None)
+            [cured] = self._count([trial])
             if isinstance(cured, Tally) and doubt.is_borne_out(tally, cured):
                 return doubt.reason
         return ""

@@ -14,8 +14,8 @@ from wildtally.inference.counter import Counter, Failure, Tally, Target
 from wildtally.inference.density import round_shares
 from wildtally.inference.peaks import Map, find_peaks
 from wildtally.inference.radiometry import Appraisal
-from wildtally.inference.runtimes import Runtime, run_window
-from wildtally.inference.scanner import MapListener, Scanner, Tiling
+from wildtally.inference.runtimes import Bounded, Runtime, run_window
+from wildtally.inference.scanner import MapListener, Scan, Scanner, Tiling
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import DetectionCard
 from wildtally.storage.files import remove, whole
@@ -75,16 +75,32 @@ def probability_writer(
         )
 
 
-# A larger window wastes less on its margin, and a lower precision leaves memory for it. The
-# paper's U-Net holds far more for each pixel.
-_FP32_WINDOW_PX = {"light_unet": 1536, "fast_unet": 1536, "vgg_unet": 384}
-_REDUCED_WINDOW_PX = {"light_unet": 2048, "fast_unet": 1280, "vgg_unet": 512}
 # A transformer's answer depends on its window. With its context, this is the size that it knows.
-_FP32_WINDOW_PX["token_head"] = _REDUCED_WINDOW_PX["token_head"] = 496
+_TRANSFORMER_WINDOW_PX = 496
+# The paper's U-Net holds far more for each pixel than any other.
+_PAPER_WINDOW_PX = {"fp32": 384, "reduced": 512}
+# A window of so many margins wastes a fifth on them, and a larger one gains little.
+_MARGINS_ACROSS, _FEWEST_MARGINS_ACROSS = 16, 8
+_LEAST_WINDOW_PX, _MOST_WINDOW_PX, _FP32_WINDOW_PX = 1280, 2048, 1536
 # At a time. A GPU is fed from many images at once, and each window takes memory.
 _MOST_WINDOWS_OF_AN_IMAGE = 5
 # Writing the points of such a scene takes memory of its own.
 _LARGE_SCENE_PX = 200_000_000
+
+
+def choose_window_px(card: DetectionCard, runtime: Runtime) -> int:
+    """Large against the network's margin, as far as the runtime has memory for that."""
+    is_exact = runtime.precision == "fp32"
+    if card.network == "token_head":
+        return _TRANSFORMER_WINDOW_PX
+    if card.network == "vgg_unet":
+        return _PAPER_WINDOW_PX["fp32" if is_exact else "reduced"]
+    wanted_px = min(max(_MARGINS_ACROSS * card.margin_px, _LEAST_WINDOW_PX), _MOST_WINDOW_PX)
+    wanted_px = _FP32_WINDOW_PX if is_exact else wanted_px
+    if not isinstance(runtime, Bounded):
+        return wanted_px
+    affordable_px = math.isqrt(runtime.most_px) - 2 * card.margin_px
+    return min(wanted_px, max(affordable_px, _FEWEST_MARGINS_ACROSS * card.margin_px))
 
 
 class DetectionCounter(Counter):
@@ -105,12 +121,11 @@ class DetectionCounter(Counter):
         self._runtime = runtime
         # One image or window is read while the network has the others.
         self._threads = runtime.lanes + 1
-        windows_px = _FP32_WINDOW_PX if runtime.precision == "fp32" else _REDUCED_WINDOW_PX
         self._scanner = Scanner(
             runtime,
             scaling=card.scaling,
             tiling=Tiling(
-                window_px=window_px or windows_px[card.network],
+                window_px=window_px or choose_window_px(card, runtime),
                 margin_px=card.margin_px,
                 alignment_px=card.alignment_px,
                 output_stride=card.output_stride,
@@ -156,11 +171,19 @@ class DetectionCounter(Counter):
                         region=target.region,
                         on_map=on_map,
                     )
+                tally = self._tally(target, facts, scan, scale)
+                if target.on_counted:
+                    target.on_counted(tally, scan.seen)
         except ImageError as error:
             return Failure(target, str(error))
         if facts.width * facts.height > _LARGE_SCENE_PX:
+            if isinstance(self._runtime, Bounded):
+                self._runtime.release()
             return_freed_memory()
-        found = scan.detections
+        return tally
+
+    def _tally(self, target: Target, facts: ImageFacts, scan: Scan, scale: Scales) -> Tally:
+        card, found = self._card, scan.detections
         if card.density:
             found = round_shares(found, scale=scale, threshold=card.threshold)
             found = found[found.scores >= self._scanner.min_score]

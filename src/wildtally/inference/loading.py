@@ -12,6 +12,7 @@ from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.inference.suitability import Suitability
 from wildtally.models.bundle import Bundle, RegressionCard
 from wildtally.storage.processes import reuse_freed_memory
+from wildtally.storage.threads import thread_budget
 
 
 def load_counter(
@@ -22,7 +23,7 @@ def load_counter(
     appraise: Appraisal | None = None,
 ) -> Counter:
     """Unless `appraise` says otherwise, regions are scored by the bundle's drift profile."""
-    reuse_freed_memory()
+    reuse_freed_memory(heaps=max(thread_budget() // 2, 1))
     card, profile = bundle.card, DriftProfile.load(bundle.folder)
     light = TrainingLight.of(card.scaling, profile.light if profile else None)
     if profile and not appraise:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +26,10 @@ if TYPE_CHECKING:
     from wildtally.models.bundle import Bundle, Precision
 
 _MOST_CLASSES_IN_FP32 = 16
+# Of the widest layer in one window. OpenVINO holds 4 to 5 bytes for each in int8.
+_MOST_VALUES = 56_000_000
+# With up to so many for each pixel, two windows fit where one of a ResNet does.
+_NARROW_VALUES_PER_PX = 8
 _ALL_VALID = np.ones((1, 1), bool)
 
 
@@ -32,24 +40,27 @@ class OpenVinoRuntime:
         self, bundle: Bundle, precision: Precision = "fp32", *, graph: Path | None = None
     ) -> None:
         self.name, self.precision = f"openvino {precision}", precision
-        # A fast network leaves much to the threads that read, and each one that interrupts it
-        # stalls all the cores of its lane. In fp32 a second lane would only double the memory.
-        self.lanes = 1 if precision == "fp32" else min(thread_budget(), 2)
         self._graph = graph or bundle.folder / (INT8_GRAPH if precision == "int8" else GRAPH)
         self._bands, self._threads = len(bundle.card.imagery.bands), thread_budget()
         self._compiled: dict[Scaling | None, ResourcePool[Any]] = {}
         self._lock = threading.Lock()
         # Beside an int8 network, a float copy of each window would be a fifth of the work.
         self._takes_bytes = precision == "int8" and bundle.card.imagery.dtype == "uint8"
-        try:
+        scans = TASK_RULES[bundle.card.task].finds_points
+        with _reading(self._graph):
             self._model = openvino_core().read_model(self._graph)
-            scans = TASK_RULES[bundle.card.task].finds_points
-            self._requests(bundle.card.scaling if scans and self._takes_bytes else None)
-        except RuntimeError as error:
-            raise WildtallyError(f"{self._graph} is damaged: fetch it again") from error
+            values_per_px = _widest_layer(self._model, bundle.card) if scans else 1
+        self.lanes = _count_lanes(precision, values_per_px, self._threads)
+        self.most_px = int(_MOST_VALUES / max(values_per_px, _NARROW_VALUES_PER_PX * self.lanes))
         # Format 1 has an output "cells", in which radiometry stands before each embedding.
         radiometric = FIRST_BAND + self._bands
         self._starts = [radiometric * ("cells" in one.get_names()) for one in self._model.outputs]
+        # It compiles on another core while the images are listed. A failure recurs at first use.
+        compiler = ThreadPoolExecutor(1)
+        compiler.submit(
+            self._requests, bundle.card.scaling if scans and self._takes_bytes else None
+        )
+        compiler.shutdown(wait=False)
 
     def __call__(self, pixels: Array) -> list[Array]:
         return self._run(None, np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)))
@@ -66,6 +77,12 @@ class OpenVinoRuntime:
             outputs[-1] = with_embeddings(radiometry, outputs[-1][0])[None]
         return outputs
 
+    def release(self) -> None:
+        with self._lock, ExitStack() as idle:
+            for pool in self._compiled.values():
+                requests = [idle.enter_context(pool.taken()) for _ in range(self.lanes)]
+                requests[0].get_compiled_model().release_memory()
+
     def _run(self, scaling: Scaling | None, *inputs: NDArray[Any]) -> list[Array]:
         with self._requests(scaling).taken() as request:
             # `infer` would run in this thread, and share one stream with the other callers.
@@ -78,7 +95,8 @@ class OpenVinoRuntime:
         """For bytes that are to get this scaling, or for standardised values."""
         with self._lock:
             if scaling not in self._compiled:
-                model = self._compile(scaling)
+                with _reading(self._graph):
+                    model = self._compile(scaling)
                 requests = (model.create_infer_request() for _ in range(self.lanes))
                 self._compiled[scaling] = ResourcePool(requests)
             return self._compiled[scaling]
@@ -96,6 +114,32 @@ class OpenVinoRuntime:
             "ENABLE_CPU_PINNING": False,
         }
         return openvino_core().compile_model(model, "CPU", settings)
+
+
+@contextmanager
+def _reading(graph: Path) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise WildtallyError(f"{graph} is damaged: fetch it again") from error
+
+
+def _widest_layer(model: Any, card: Any) -> float:
+    """The most values that a convolution gives for each pixel of the input."""
+    side_px, sized = 16 * card.alignment_px, model.clone()
+    sized.reshape([1, side_px, side_px, len(card.imagery.bands)])
+    layers = [node for node in sized.get_ops() if node.get_type_name() == "Convolution"]
+    shapes = [node.get_output_partial_shape(0) for node in layers]
+    sizes = [math.prod(shape.get_shape()) for shape in shapes if shape.is_static]
+    return float(max([side_px**2, *sizes]) / side_px**2)
+
+
+def _count_lanes(precision: Precision, values_per_px: float, threads: int) -> int:
+    """A fast network leaves much to the threads that read, and each one that interrupts it stalls
+    all the cores of its lane. For a slow one on few cores, a second lane only doubles the memory.
+    """
+    is_slow = values_per_px > _NARROW_VALUES_PER_PX and threads <= 2
+    return 1 if precision == "fp32" or is_slow else min(threads, 2)
 
 
 @cache

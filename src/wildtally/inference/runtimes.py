@@ -52,6 +52,17 @@ class TakesStored(Protocol):
         """The outputs for one window. With `describe`, the last is that of `describe_cells`."""
 
 
+@runtime_checkable
+class Bounded(Protocol):
+    """A runtime that knows how much memory its network takes for each pixel."""
+
+    most_px: int
+    """Of a window with its context."""
+
+    def release(self) -> None:
+        """Give that memory back, until the next call."""
+
+
 def run_window(
     network: Callable[[Array], Sequence[Array]],
     pixels: Pixels,

@@ -97,13 +97,15 @@ _WINDOWS_WORTH_REPORTING = 16
 
 @dataclass(frozen=True)
 class Scan:
-    """All are in the image's own pixels. Detections are ordered by y, then x."""
+    """Places are in the image's own pixels. Detections are ordered by y, then x."""
 
     detections: Detections
     surveyed_px: float
     regions: Sequence[Region]
     sketch: Sketch
     levels: Levels
+    seen: Image
+    """At the network's scale."""
 
 
 @dataclass(frozen=True)
@@ -195,12 +197,14 @@ class Scanner:
             if on_map and one.probabilities is not None:
                 on_map(self.tiling.cells(one.patch.core), one.probabilities)
         detections = Detections.joined(found)
+        found.clear()  # Sorting makes another copy of what may be millions.
         return Scan(
             detections[np.lexsort(detections.xy.T)],
             surveyed_px,
             grid.finish() if grid else (),
             sketch,
             levels,
+            working,
         )
 
     def _load(self, image: Image, core: Window, area: Any, scales: tuple[float, float]) -> _Patch:

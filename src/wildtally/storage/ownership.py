@@ -93,7 +93,8 @@ def require_replaceable(folder: AnyPath, *outputs: Output) -> None:
 def publish(draft: Path, folder: AnyPath, output: Output, confirm: Confirm) -> None:
     """Move the draft's files in, and remove the output's others. The caller holds a lease."""
     found = _Folder.read(folder)
-    new = {name: _digest(file) for name, file in _drafted(draft).items()}
+    drafted = _drafted(draft)
+    new = dict(zip(drafted, map_ahead(_digest, drafted.values()), strict=True))
     old = found.replaceable(output, adding=new)
     confirm()
     if old and output.name not in found.manifest:

@@ -16,6 +16,7 @@ from wildtally.storage.paths import AnyPath, S3Path
 
 # Standard input closes when this process ends, however it ends.
 _TETHER = 'exec 3<&0; (read _ <&3; kill -s KILL 0) & exec "$@"'
+_M_ARENA_MAX = -8
 
 
 @contextmanager
@@ -65,12 +66,15 @@ def _tail(path: AnyPath, after_bytes: int) -> bytes:
         return journal.read()
 
 
-def reuse_freed_memory() -> None:
+def reuse_freed_memory(*, heaps: int) -> None:
     """So that each window's arrays take the place of the last one's, and touch no new pages.
 
-    glibc keeps twice as much as the largest block that has been freed, of up to 32 MiB.
+    glibc keeps twice as much as the largest block that has been freed, of up to 32 MiB. It does
+    so in each of its heaps, and left alone it gives every thread one.
     """
     bytes(31 * 2**20)
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, heaps)
 
 
 def return_freed_memory() -> None:
