@@ -65,17 +65,25 @@ def test_an_int8_graph_that_miscounts_is_dropped_for_bf16(seals, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("unchanged", "drift_tolerance", "inherits"),
-    [(True, 0.1, True), (False, 0.1, False), (True, 0, False)],
+    ("short_of", "unchanged", "drift_tolerance", "inherits"),
+    [
+        ("val", True, 0.1, True),
+        ("val", False, 0.1, False),
+        ("val", True, 0, False),
+        ("train", True, 0.1, True),
+    ],
 )
 def test_with_few_images_only_an_unchanged_parent_keeps_its_int8(
-    seals, tmp_path, monkeypatch, unchanged, drift_tolerance, inherits
+    seals, tmp_path, monkeypatch, short_of, unchanged, drift_tolerance, inherits
 ):
     task, parent = seals
     child = Bundle.load(shutil.copytree(parent.folder, tmp_path / "child"))
     child.describe(parent.provenance().model_copy(update={"is_its_parent": unchanged}))
     replace(parent, card=check_precisions(task, parent)).describe(parent.provenance())
-    monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 10**6)
+    if short_of == "val":
+        monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 10**6)
+    else:
+        task = task_for(replace(task.data, table=task.data.table.query("split != 'train'")))
     monkeypatch.setattr(precision, "_DRIFT_TOLERANCE", drift_tolerance)
     start = Parent(folder=parent.folder, uri="", digest="", own_digests=(), other_digests=())
     task = task_for(replace(task.data, dataset=replace(task.data.dataset, parent=start)))

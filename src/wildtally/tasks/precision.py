@@ -44,7 +44,9 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     its graph is left in the bundle.
     """
     samples = task.data.samples("val")
-    if not is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples})):
+    is_enough = is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples}))
+    # A parent that is kept after a cross-fit is judged on every image, so none can calibrate it.
+    if not (is_enough and task.data.samples("train")):
         if card := _as_its_parent(task, bundle):
             return card
         note("There is too little validation data to check a faster precision: it counts in fp32")
