@@ -7,7 +7,7 @@ whenever the same inputs would give another result, or the earlier result goes o
 DATA_VERSION = 3
 """What is read from image and label files: their facts, their pixels and the ground truth."""
 
-FIT_VERSION = 3
+FIT_VERSION = 4
 """From split data to a bundle: examples, network, training, threshold and drift profile."""
 
 COUNT_VERSION = 3

@@ -34,7 +34,7 @@ from wildtally.study.search import Search, changed
 from wildtally.tracking import registry, runs
 from wildtally.tracking.registration import register
 from wildtally.training.distributed import fit_on_devices
-from wildtally.training.parents import first_setup, for_refinement, starting_from
+from wildtally.training.parents import first_setup, for_refinement, starting_from, towards_parent
 from wildtally.training.search.space import space_of
 from wildtally.training.train import fit_digest, train_bundle
 
@@ -115,6 +115,16 @@ def test_few_new_images_move_the_weights_less(tiny_model, dataset, monkeypatch, 
     monkeypatch.setattr("wildtally.training.module.fit", fit)
     fit_on_devices(data, few, on_epoch=print, checkpoint=tmp_path, nodes=None)
     torch.testing.assert_close(weights, few.settings.parent_share * first)
+
+
+@pytest.mark.parametrize(("share", "wanted"), [(0, 0.9), (0.25, 0.725), (0.5, 0.55)])
+def test_a_threshold_goes_back_as_far_as_the_weights(tiny_model, monkeypatch, share, wanted):
+    task, parent = tiny_model("albatrosses")
+    parent = replace(parent, card=parent.card.model_copy(update={"threshold": 0.2}))
+    data = replace(task.data, dataset=starting_from(task.data.dataset, parent))
+    monkeypatch.setattr(Bundle, "load", lambda _: parent)
+    tuned = parent.card.model_copy(update={"threshold": 0.9})
+    assert towards_parent(tuned, data, share).threshold == pytest.approx(wanted)
 
 
 def test_another_seasons_scenes_of_the_parents_ground_are_no_test_data(tiny_model, tmp_path):

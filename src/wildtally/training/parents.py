@@ -11,7 +11,7 @@ from wildtally.datasets.provenance import Parent, Provenance
 from wildtally.datasets.splits import Ledger, NothingUnseenError, split_dataset
 from wildtally.errors import WildtallyError
 from wildtally.evaluation.gate import MIN_GROUPS
-from wildtally.models.bundle import Bundle, Card
+from wildtally.models.bundle import Bundle, Card, DetectionCard
 from wildtally.progress import note
 from wildtally.study.settings import Study
 from wildtally.tasks.base import Task, describe_imagery
@@ -134,6 +134,15 @@ def _card_to_keep(data: SplitData, card: Card) -> Card | None:
         "coarsest_m": max(own.coarsest_m or 0, theirs.coarsest_m or 0) or None,
     }
     return card.model_copy(update={"imagery": theirs.model_copy(update=changes)})
+
+
+def towards_parent(card: Card, data: SplitData, share: float | None) -> Card:
+    """A threshold goes back as far as the weights do. A few images tell it less well than those."""
+    theirs = parent.card if (parent := _parent_of(data)) else None
+    if not (share and isinstance(card, DetectionCard) and isinstance(theirs, DetectionCard)):
+        return card
+    threshold = card.threshold + share * (theirs.threshold - card.threshold)
+    return card.model_copy(update={"threshold": threshold})
 
 
 def keep_better_parent(task: Task, tuned: Bundle) -> Bundle | None:

@@ -26,7 +26,7 @@ from wildtally.tasks.held_out import cross_fitted, evidence_for, keep_outcomes
 from wildtally.tasks.registry import task_for
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.nodes import Nodes
-from wildtally.training.parents import first_setup, keep_better_parent
+from wildtally.training.parents import first_setup, keep_better_parent, towards_parent
 from wildtally.versions import DATA_VERSION, FIT_VERSION
 
 # Of each split: enough for a covariance and a tail, and less work than an epoch.
@@ -131,7 +131,8 @@ def _train(
             task = cross_fitted(folds, fold_models())
 
     draft = Bundle(folder, setup.card)
-    calibrated = replace(draft, card=task.calibrate(draft))
+    card = towards_parent(task.calibrate(draft), data, setup.settings.parent_share)
+    calibrated = replace(draft, card=card)
     drop_unused_density(setup.network, calibrated)
     learnt, parent = learning.samples("train"), data.dataset.parent
     if unchanged := keep_better_parent(task, calibrated):
