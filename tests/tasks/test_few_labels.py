@@ -57,7 +57,7 @@ def few(data):
 def test_few_large_animals_get_the_transformer_and_many_the_resnet(tiny_data):
     data = few(tiny_data("seals", *POINTS))
     assert chosen(data) == ("token_head", DINOV2)
-    many = replace(data, table=data.table.assign(count=200))
+    many = replace(data, table=data.table.assign(count=600))
     assert chosen(many) == ("light_unet", "resnet18.tv_in1k")
 
 
@@ -117,7 +117,7 @@ def test_a_tile_is_encoded_once_and_as_counting_encodes_it(tiny_data, monkeypatc
     fewer = replace(
         data, table=data.table.drop(data.table.index[data.table["split"] == "train"][0])
     )
-    assert task_for(fewer).setup().training.views[0].file == setup.training.views[4].file
+    assert task_for(fewer).setup().training.views[0].file == setup.training.views[8].file
 
 
 def _whole_training_tile(data, setup):

@@ -50,7 +50,7 @@ class FastUNet(LightUNet):
 
 
 class TokenHead(Detector):
-    """Three layers over a frozen transformer's tokens: little enough to learn from few labels.
+    """Four layers over a frozen transformer's tokens: little enough to learn from few labels.
 
     A token depends on all of its window, so a scan's windows are as much a part of this network
     as its weights are.
@@ -58,13 +58,14 @@ class TokenHead(Detector):
 
     output_stride = 8
     strides = (8, 16)
-    _WIDTH = 64
+    _WIDTH = 128
 
     def __init__(self, encoder: str, *, bands: int, classes: int, pretrained: bool) -> None:
         super().__init__(encoder, bands=bands, pretrained=pretrained)
         self.hidden = nn.Sequential(
             nn.Dropout2d(0.4),
             convolution(self.encoder.feature_info.channels()[-1], self._WIDTH, size=1),
+            convolution(self._WIDTH, self._WIDTH),
             convolution(self._WIDTH, self._WIDTH),
         )
         self.logits = _logit_layer(self._WIDTH, classes, cells=4, size=3)
@@ -148,7 +149,7 @@ def measure_reach_px(detector: Detector, *, bands: int) -> int:
     """How far a pixel's influence spreads, found by following NaN through the network."""
     step = detector.alignment_px
     if isinstance(detector, TokenHead):
-        # That of its head alone.
+        # It has no limit, so this is only context for the animals at a window's edge.
         return 2 * step
     for half in (16 * step, 128 * step):
         probe = torch.zeros(1, bands, step, 2 * half + step)

@@ -9,10 +9,10 @@ from wildtally.models.bundle import Imagery
 from wildtally.tasks.detection.tiles import OBJECT_PX_FOR_TOKENS, measure_object_px
 
 _FOR_FEW, _FOR_MANY = "vit_small_patch14_dinov2.lvd142m", "resnet18.tv_in1k"
-# The head gains little beyond a few hundred animals. A ResNet goes on gaining, and is far faster.
-_FEW_ANIMALS = 1000
+# A ResNet is far faster, but needs thousands of animals to learn what the head does from hundreds.
+_FEW_ANIMALS = 3000
 # These two bound the transformer's work, in training and in every later count.
-_MOST_WORKING_PX, _MOST_ENLARGING = 5e7, 1.5
+_MOST_WORKING_PX, _MOST_ENLARGING = 1e8, 1.5
 # It stays frozen, so it could not learn what a further band means.
 _MOST_BANDS = 3
 
@@ -50,7 +50,7 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
     return scale <= _MOST_ENLARGING and area_px * scale**2 <= _MOST_WORKING_PX
 
 
-_MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 8e8, 32, 4e4
+_MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 8e8, 32, 2e4
 # A small network that starts from nothing goes on gaining, and its steps are cheap.
 _LONGER_FOR = {"fast_unet": 2}
 

@@ -82,8 +82,8 @@ def choose_geometry(data: SplitData, samples: list[Sample], imagery: Imagery) ->
     if model.network == "token_head":
         # In steps, so that a few more labels do not call for new tokens.
         scale = 2 ** (round(6 * math.log2(OBJECT_PX_FOR_TOKENS / object_px)) / 6)
-        # With few labels it is unsure where on an animal the point belongs.
-        peak_share = 0.35
+        # A head places a point less exactly than a U-Net does.
+        peak_share = 0.2
     elif scale == 1:
         scale = enlarging_for(object_px, _sizes_and_gaps(data, samples, imagery)[1])
     scale = model.scale or scale

@@ -1,6 +1,6 @@
 """Examples for a head over a frozen transformer, whose tokens are worked out once and kept on disk.
 
-The transformer costs a thousand times what the head does. So each tile is shown to it in a few
+The transformer costs fifty times what the head does. So each tile is shown to it in a few
 fixed views, which all epochs, folds and later trainings share.
 """
 
@@ -34,8 +34,8 @@ from wildtally.versions import FIT_VERSION
 
 # At least this share of the examples holds an animal.
 _OCCUPIED_SHARE = 0.5
-# Of all views together: a few minutes of one core, and under a gigabyte on disk.
-_ENOUGH_TOKENS = 300_000
+# Of all views together: a few minutes of one core, and about a gigabyte on disk.
+_ENOUGH_TOKENS = 600_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ def poses_for(augmentation: Augmentation) -> list[Pose]:
     """The most useful come first."""
     smaller = 1 - augmentation.scale
     turned = [Pose(), Pose(smaller, (1,), True), Pose(smaller**-0.5, (0, 1)), Pose(1, (0,), True)]
+    turned += [Pose(smaller**0.5, (1,)), Pose(1, (0, 1), True)]
+    turned += [Pose(smaller, (0,)), Pose(smaller**0.5, (), True)]
     allowed = {"none": (), "horizontal": (1,), "all": (0, 1)}[augmentation.flips]
     poses = (
         replace(

@@ -36,7 +36,7 @@ _MOST_EMPTY_TILES = {"train": 2000, "val": 100}
 
 # Each validation runs the whole transformer, and costs more than the head's training.
 _TOKEN_EPOCHS, _TOKEN_BATCH = 2, 4
-_TOKEN_CROPS_AN_ANIMAL, _TOKEN_EPOCH_RANGE = 2, (500, 5000)
+_TOKEN_CROPS_AN_ANIMAL, _TOKEN_EPOCH_RANGE = 8, (500, 6000)
 # Those of its pretraining. Unlike measured ones, they keep tokens valid as the data grows.
 _PHOTO_SCALING = Scaling((123.7, 116.3, 103.5), (58.4, 57.1, 57.4))
 
