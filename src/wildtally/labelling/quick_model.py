@@ -35,7 +35,7 @@ from wildtally.tasks.devices import device
 from wildtally.tasks.training import Example, Examples
 from wildtally.training.module import fit
 
-# About twenty seconds of one core for a U-Net, and five for a head on a frozen transformer.
+# About twenty seconds of one core for a U-Net, and ten for a head on a frozen transformer.
 _EXAMPLES = 1000
 _KIND = "labelling"
 

@@ -50,7 +50,7 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
     return scale <= _MOST_ENLARGING and area_px * scale**2 <= _MOST_WORKING_PX
 
 
-_MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 8e8, 32, 2e4
+_MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 1.25e9, 32, 2e4
 # A small network that starts from nothing goes on gaining, and its steps are cheap.
 _LONGER_FOR = {"fast_unet": 2}
 
@@ -59,7 +59,7 @@ def training_budget_px(network: str, *, area_px: float, animals: float) -> float
     """How many pixels a U-Net is shown. More would only teach it a few images by heart.
 
     >>> [training_budget_px("light_unet", area_px=px, animals=64) for px in (1e6, 1e9)]
-    [32000000.0, 800000000.0]
+    [32000000.0, 1250000000.0]
     """
     wanted_px = max(_PASSES * area_px, _PX_FOR_AN_ANIMAL * animals)
     return min(wanted_px, _MOST_BUDGET_PX) * _LONGER_FOR.get(network, 1)
