@@ -16,7 +16,7 @@ from wildtally.models.density import add_density
 from wildtally.models.export import NETWORKS
 from wildtally.models.files import WEIGHTS
 from wildtally.study.loading import load_study
-from wildtally.tasks.detection.crowds import counts_clearly_better
+from wildtally.tasks.detection.crowds import counts_clearly_better, folds_over_final
 from wildtally.tasks.detection.tiles import enlarging_for
 from wildtally.tasks.registry import task_for
 from wildtally.training.train import read_history, train_bundle
@@ -37,6 +37,23 @@ def test_a_density_that_is_no_better_is_seldom_chosen(groups):
         counts_clearly_better(outcomes(new - new.mean()), outcomes(old)) for new, old in misses
     ]
     assert np.mean(chosen) <= 0.07
+
+
+def test_the_folds_are_set_against_the_final_network_on_images_that_both_have_learnt(
+    tiny_model, monkeypatch
+):
+    def biased(_, bundle, samples):
+        """A fold counts 2% more than the final network, and nothing where it is held out."""
+        gain = 1 if bundle is final else 1.02
+        counts = [gain * it.count * (task.fold_models[it.group] != bundle.folder) for it in samples]
+        return pd.DataFrame({"predicted": counts})
+
+    trained, final = tiny_model("albatrosses")
+    task = task_for(replace(trained.data, table=trained.data.table.assign(split="val")))
+    groups = sorted(set(task.data.table["group"]))
+    task.fold_models = {group: final.folder / str(n % 3) for n, group in enumerate(groups)}
+    monkeypatch.setattr(type(task), "outcomes", biased)
+    assert folds_over_final(task, final) == pytest.approx(1.02)
 
 
 def test_a_slight_gain_is_not_worth_a_density():

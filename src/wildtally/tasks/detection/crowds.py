@@ -1,6 +1,7 @@
 """Whether a detector counts by its peaks or by its density, as validation data shows."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,24 @@ def weigh_density(task: Task, bundle: Bundle, by_peaks: pd.DataFrame) -> Detecti
         f"It will count by its density: the validation MAE is {_misses(by_density).mean():.3g}, "
         f"against {_misses(by_peaks).mean():.3g} by its peaks"
     )
-    return summing
+    if task.fold_models:
+        factor *= folds_over_final(task, replace(bundle, card=summing))
+    return card.model_copy(update={"density": Density(reach=reach, factor=round(factor, 4))})
+
+
+def folds_over_final(task: Task, final: Bundle) -> float:
+    """How much more the folds' networks sum to than the final one, on images that both have learnt.
+
+    Each network has a bias of its own, of about a percent. A cross-fit measures only the folds'.
+    """
+    alone, samples = type(task)(task.data), task.data.samples("val")
+    own = alone.outcomes(final, samples)["predicted"].to_numpy()
+    sums = np.zeros(2)
+    for folder in dict.fromkeys(task.fold_models.values()):
+        learnt = [task.fold_models[sample.group] != folder for sample in samples]
+        theirs = alone.outcomes(replace(final, folder=folder), list(compress(samples, learnt)))
+        sums += theirs["predicted"].sum(), own[learnt].sum()
+    return float(sums[0] / sums[1]) if sums.all() else 1
 
 
 def counts_clearly_better(by_density: pd.DataFrame, by_peaks: pd.DataFrame) -> bool:
