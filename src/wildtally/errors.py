@@ -9,6 +9,10 @@ class ImageError(WildtallyError):
     """One image cannot be counted. It costs that image, and the work goes on."""
 
 
+class GraphError(WildtallyError):
+    """A model's graph cannot be read or compiled."""
+
+
 class StoreError(WildtallyError):
     """S3 or MLflow refuses or does not answer. It fails the work, and never just one image."""
 

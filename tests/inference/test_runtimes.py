@@ -21,10 +21,10 @@ from wildtally.inference.detection import DetectionCounter, choose_window_px
 from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.radiometry import VALID
 from wildtally.inference.runtimes import (
-    MIRRORINGS,
-    Mirrored,
+    VIEWS,
     OpenVinoRuntime,
     TorchRuntime,
+    Turned,
     choose_runtime,
     reduced_precisions,
     run_window,
@@ -215,16 +215,16 @@ def test_a_batch_that_overflows_fp16_is_run_again_in_fp32(bundle):
     np.testing.assert_array_equal(mixed[0], exact[0])
 
 
-@pytest.mark.parametrize("axes", MIRRORINGS)
-def test_a_mirrored_map_comes_back_the_right_way_round(axes):
+def test_each_view_shows_other_pixels_and_gives_its_maps_back_in_place():
     def network(pixels):
-        return [pixels[:, 0, 0], pixels]
+        shown.add(tuple(pixels.flat))
+        return [pixels.sum(axis=(1, 2)), pixels]
 
     network.name = network.precision = network.batch_px = network.lanes = None
-    pixels = np.arange(12.0).reshape(1, 3, 4, 1)
-    corner, same = Mirrored(network, axes)(pixels)
-    np.testing.assert_array_equal(same, pixels)
-    assert corner == 8 * (1 in axes) + 3 * (2 in axes)
+    shown, pixels = set(), np.arange(12.0).reshape(1, 3, 4, 1)
+    for view in VIEWS:
+        np.testing.assert_array_equal(Turned(network, view)(pixels)[1], pixels)
+    assert len(shown) == 8
 
 
 _FIRST_CALLS_AT_ONCE = """

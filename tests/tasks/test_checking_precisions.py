@@ -1,15 +1,15 @@
 import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from wildtally.datasets.provenance import Parent
 from wildtally.evaluation import precision
 from wildtally.inference import quantise, runtimes
+from wildtally.inference.openvino_runtime import OpenVinoRuntime
 from wildtally.models.bundle import Bundle
 from wildtally.models.files import INT8_GRAPH
-from wildtally.tasks.precision import _VIEWS, _seeing, check_precisions
+from wildtally.tasks.precision import check_precisions
 from wildtally.tasks.registry import task_for
 
 
@@ -28,18 +28,6 @@ def seals(tiny_model, tmp_path, monkeypatch):
 
 def verdicts(card):
     return {check.precision: check.passed for check in card.precision_checks}
-
-
-def test_each_view_shows_other_pixels_and_gives_its_maps_back_in_place():
-    def network(pixels):
-        shown.add(tuple(pixels.flat))
-        return [pixels.sum(axis=(1, 2)), pixels]
-
-    network.name = network.precision = network.batch_px = network.lanes = None
-    shown, pixels = set(), np.arange(12.0).reshape(1, 3, 4, 1)
-    for view in _VIEWS:
-        np.testing.assert_array_equal(_seeing(network, view)(pixels)[1], pixels)
-    assert len(shown) == 8
 
 
 def test_a_model_with_little_validation_data_stays_in_fp32(tiny_model):
@@ -64,26 +52,30 @@ def test_an_int8_graph_that_miscounts_is_dropped_for_bf16(seals, monkeypatch):
     assert not (bundle.folder / INT8_GRAPH).exists()
 
 
+def test_a_precision_that_does_not_compile_costs_no_training(seals, monkeypatch):
+    def compile_(runtime, scaling):
+        if runtime.precision != "fp32":
+            raise RuntimeError("no kernel for this layer")
+        return working(runtime, scaling)
+
+    (task, bundle), working = seals, OpenVinoRuntime._compile
+    monkeypatch.setattr(OpenVinoRuntime, "_compile", compile_)
+    assert verdicts(check_precisions(task, bundle)) == {}
+    assert not (bundle.folder / INT8_GRAPH).exists()
+
+
 @pytest.mark.parametrize(
-    ("short_of", "unchanged", "drift_tolerance", "inherits"),
-    [
-        ("val", True, 0.1, True),
-        ("val", False, 0.1, False),
-        ("val", True, 0, False),
-        ("train", True, 0.1, True),
-    ],
+    ("unchanged", "drift_tolerance", "inherits"),
+    [(True, 0.1, True), (False, 0.1, False), (True, 0, False)],
 )
 def test_with_few_images_only_an_unchanged_parent_keeps_its_int8(
-    seals, tmp_path, monkeypatch, short_of, unchanged, drift_tolerance, inherits
+    seals, tmp_path, monkeypatch, unchanged, drift_tolerance, inherits
 ):
     task, parent = seals
     child = Bundle.load(shutil.copytree(parent.folder, tmp_path / "child"))
     child.describe(parent.provenance().model_copy(update={"is_its_parent": unchanged}))
     replace(parent, card=check_precisions(task, parent)).describe(parent.provenance())
-    if short_of == "val":
-        monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 10**6)
-    else:
-        task = task_for(replace(task.data, table=task.data.table.query("split != 'train'")))
+    monkeypatch.setattr(precision, "_FEWEST_ANIMALS", 10**6)
     monkeypatch.setattr(precision, "_DRIFT_TOLERANCE", drift_tolerance)
     start = Parent(folder=parent.folder, uri="", digest="", own_digests=(), other_digests=())
     task = task_for(replace(task.data, dataset=replace(task.data.dataset, parent=start)))

@@ -10,9 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildtally.datasets.folds import FOLDS, plan_folds
-from wildtally.datasets.splits import Ledger
+from wildtally.datasets.splits import Ledger, split_dataset
+from wildtally.datasets.validation import validate_study
 from wildtally.models.bundle import Bundle
+from wildtally.onboarding.synthetic.seals import make_seal_survey
 from wildtally.progress import listening
+from wildtally.study.loading import load_study
 from wildtally.tasks import held_out
 from wildtally.tasks.detection.task import Detection
 from wildtally.tasks.registry import task_for
@@ -147,3 +150,20 @@ def test_folds_fitted_side_by_side_are_the_same(seals, briefly, monkeypatch, tmp
     shared, fitted_here = train("2", wait_for_the_other_process)
     assert fitted_here == {"Fold 2"}
     assert shared == pytest.approx(alone, rel=0.02, abs=0.02)
+
+
+def test_a_kept_parent_has_its_limits_measured_on_folds_that_do_not_calibrate_it(
+    tiny_model, tmp_path, briefly, monkeypatch
+):
+    def measure_limits(task, bundle):
+        sizes.extend(len(task.data.samples(split)) for split in ("train", "val"))
+        return bundle.card
+
+    sizes, (_, parent) = [], tiny_model("seals")
+    study = make_seal_survey(tmp_path, n_photos=24, size_px=64, seed=7)
+    dataset = validate_study(load_study(study)).dataset
+    data, _ = split_dataset(starting_from(dataset, parent), Ledger())
+    monkeypatch.setattr("wildtally.training.train.keep_better_parent", lambda _, tuned: tuned)
+    monkeypatch.setattr("wildtally.tasks.limits.measure_limits", measure_limits)
+    assert train_bundle(data, on_epoch=lambda _: None).provenance().is_its_parent
+    assert 0 < sizes[0] < sizes[1]

@@ -14,6 +14,7 @@ from typing import IO
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
+from wildtally.imagery.formats import JPEG_END, JPEG_START
 from wildtally.storage.digests import DigestMemo
 from wildtally.storage.listing import find
 from wildtally.storage.paths import AnyPath, as_path
@@ -27,7 +28,7 @@ _NONE = "none"
 # Decoding says what is wrong with such a file.
 _MALFORMED = (SyntaxError, struct.error, LookupError, TypeError, ValueError)
 
-_JPEG_START, _JPEG_END, _SCAN, _FIRST_OF_METADATA = b"\xff\xd8", b"\xff\xd9", 0xDA, 0xE0
+_SCAN, _FIRST_OF_METADATA = 0xDA, 0xE0
 _PNG_START, _PNG_PICTURE = b"\x89PNG\r\n\x1a\n", (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _BIG_TIFF, _UNCOMPRESSED = b"+", 1
 _TIFF_LAYOUT = (Tag.ImageWidth, Tag.ImageLength, Tag.BitsPerSample, Tag.Predictor, Tag.ColorMap)
@@ -71,7 +72,7 @@ def _is_uncompressed_tiff(path: Path) -> bool:
 
 
 def _digest_coded(content: bytes) -> str:
-    for start, parts in {_JPEG_START: _jpeg, _PNG_START: _png, b"II": _tiff, b"MM": _tiff}.items():
+    for start, parts in {JPEG_START: _jpeg, _PNG_START: _png, b"II": _tiff, b"MM": _tiff}.items():
         with suppress(*_MALFORMED):
             if content.startswith(start) and (found := list(parts(content))):
                 digest = hashlib.sha256()
@@ -83,7 +84,7 @@ def _digest_coded(content: bytes) -> str:
 
 def _jpeg(content: bytes) -> Iterator[bytes | memoryview]:
     """Its tables and its scans, without its tags and previews."""
-    at = len(_JPEG_START)
+    at = len(JPEG_START)
     while (marker := content[at + 1]) != _SCAN:
         if content[at] != 0xFF:
             raise ValueError("a segment is of another length than it states")
@@ -91,7 +92,7 @@ def _jpeg(content: bytes) -> Iterator[bytes | memoryview]:
         if marker < _FIRST_OF_METADATA:
             yield content[at:end]
         at = end
-    yield memoryview(content)[at : content.find(_JPEG_END, at)]
+    yield memoryview(content)[at : content.find(JPEG_END, at)]
 
 
 def _png(content: bytes) -> Iterator[bytes | memoryview]:

@@ -36,6 +36,7 @@ _UNREADABLE = {
 IMAGERY_SUFFIXES = (*IMAGE_SUFFIXES, *_UNREADABLE)
 _ENDING = re.compile("({})(?![a-z]).*".format("|".join(map(re.escape, IMAGERY_SUFFIXES))))
 SIGNATURE_BYTES = 12
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _PHOTO_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
 _OTHER_SIGNATURE = re.compile(rb"II[*+]\0|MM\0[*+]|....(ftyp(hei.|mif1|avif|crx )|jP  )", re.DOTALL)
 

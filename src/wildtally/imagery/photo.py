@@ -19,6 +19,7 @@ from PIL.ImageFile import ImageFile
 
 from wildtally.errors import ImageError
 from wildtally.imagery.bands import GREY, RGB
+from wildtally.imagery.formats import JPEG_END
 from wildtally.imagery.geo import Window
 from wildtally.imagery.image import Image, ImageFacts, Pixels
 from wildtally.imagery.location import locate_photo
@@ -34,7 +35,6 @@ _JPEG, _LOSSLESS = ("JPEG", "MPO"), ("PNG", "BMP", "PPM", "TGA")
 # What libjpeg says when it has run out of a picture's data, or has some left over.
 _DAMAGE = re.compile(r"(?i)premature end|bad \w+ code|instead of RST|(\d+) extraneous.*0xd[0-79]")
 _SPARE_BYTES = 16
-_END = b"\xff\xd9"
 _MP_ENTRIES, _SAME_GLANCE = 0xB002, 4
 _GREY_MODES = ("1", "L", "LA", "I;16")
 _UPRIGHT = {
@@ -190,7 +190,7 @@ def _is_damage(complaint: str, content: bytes) -> bool:
         return bool(found)
     # Some cameras pad their data with a few bytes, or with zeros up to a round size.
     spare = int(found[1])
-    return spare > _SPARE_BYTES and bytes(spare) + _END not in content
+    return spare > _SPARE_BYTES and bytes(spare) + JPEG_END not in content
 
 
 def _as_picture(values: NDArray[np.uint8]) -> PIL.Image.Image:

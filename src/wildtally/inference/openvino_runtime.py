@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wildtally.errors import WildtallyError
+from wildtally.errors import GraphError
 from wildtally.imagery.image import Pixels, Scaling
 from wildtally.inference.radiometry import FIRST_BAND, Array, measure_stored, with_embeddings
 from wildtally.models.files import GRAPH, INT8_GRAPH
@@ -121,7 +121,7 @@ def _reading(graph: Path) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise WildtallyError(f"{graph} is damaged: fetch it again") from error
+        raise GraphError(f"{graph} is damaged: fetch it again") from error
 
 
 def _widest_layer(model: Any, card: Any) -> float:

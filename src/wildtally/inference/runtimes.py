@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -129,18 +130,26 @@ def fp32_is_asked_for() -> bool:
     return bool(asked)
 
 
-# Axes of NHWC pixels. The first leaves them as they are.
-MIRRORINGS = ((), (1,), (2,), (1, 2))
+class View(NamedTuple):
+    is_transposed: bool
+    mirrored_axes: tuple[int, ...]
+    """Of NHWC pixels."""
 
 
-class Mirrored:
-    """A runtime whose maps are mirrored back, so that they still fit the image's labels."""
+# The first leaves the pixels as they are.
+VIEWS = [View(*one) for one in product((False, True), ((), (1,), (2,), (1, 2)))]
 
-    def __init__(self, runtime: Runtime, axes: tuple[int, ...]) -> None:
+
+class Turned:
+    """A runtime whose maps are turned back, so that they still fit the image's labels."""
+
+    def __init__(self, runtime: Runtime, view: View) -> None:
         self.name, self.precision = runtime.name, runtime.precision
         self.batch_px, self.lanes = runtime.batch_px, runtime.lanes
-        self._runtime, self._axes = runtime, axes
+        self._runtime, self._view = runtime, view
 
     def __call__(self, pixels: Array) -> list[Array]:
-        outputs = self._runtime(np.flip(pixels, self._axes).copy(order="K"))
-        return [np.flip(output, self._axes) if output.ndim > 2 else output for output in outputs]
+        is_transposed, axes = self._view
+        swapped = (1, 2) if is_transposed else (1, 1)
+        outputs = self._runtime(np.flip(pixels, axes).swapaxes(*swapped).copy(order="K"))
+        return [np.flip(it.swapaxes(*swapped), axes) if it.ndim > 2 else it for it in outputs]

@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain, product
+from itertools import chain
 from shutil import copyfile
 
 import numpy as np
 import pandas as pd
 
-from wildtally.errors import WildtallyError
+from wildtally.errors import GraphError
 from wildtally.evaluation.precision import drifts_alike, is_enough_to_check, judge_precision
 from wildtally.inference.quantise import write_int8_graph
 from wildtally.inference.runtimes import (
-    MIRRORINGS,
+    VIEWS,
     Array,
-    Mirrored,
     Runtime,
+    Turned,
+    View,
     has_gpu,
     load_runtime,
     reduced_precisions,
@@ -26,10 +27,6 @@ from wildtally.models.bundle import Bundle, Card, Device, Precision, PrecisionCh
 from wildtally.models.files import INT8_GRAPH
 from wildtally.progress import note
 from wildtally.tasks.base import Task, target_of
-
-_View = tuple[bool, tuple[int, ...]]
-"""Whether rows and columns are swapped, and the axes that are mirrored. Each rounds otherwise."""
-_VIEWS: list[_View] = list(product((False, True), MIRRORINGS))
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,7 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     its graph is left in the bundle.
     """
     samples = task.data.samples("val")
-    is_enough = is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples}))
-    # A parent that is kept after a cross-fit is judged on every image, so none can calibrate it.
-    if not (is_enough and task.data.samples("train")):
+    if not is_enough_to_check(sum(s.count for s in samples), len({s.group for s in samples})):
         if card := _as_its_parent(task, bundle):
             return card
         note("There is too little validation data to check a faster precision: it counts in fp32")
@@ -54,18 +49,18 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
     exact = load_runtime(bundle, fp32=True)
 
     @cache
-    def in_fp32(view: _View) -> _Counted:
-        return _count(task, bundle, _seeing(exact, view))
+    def in_fp32(view: View) -> _Counted:
+        return _count(task, bundle, Turned(exact, view))
 
     def check(device: Device, precision: Precision, reduced: Runtime) -> PrecisionCheck:
         first = _count(task, bundle, reduced)
-        others = (_count(task, bundle, _seeing(reduced, view)) for view in _VIEWS[1:])
-        views = zip(chain([first], others), map(in_fp32, _VIEWS), strict=True)
+        others = (_count(task, bundle, Turned(reduced, view)) for view in VIEWS[1:])
+        views = zip(chain([first], others), map(in_fp32, VIEWS), strict=True)
         return judge_precision(
             device,
             precision,
             ((before.outcomes, after.outcomes) for after, before in views),
-            drift_shifts=np.subtract(first.drift_scores, in_fp32(_VIEWS[0]).drift_scores),
+            drift_shifts=np.subtract(first.drift_scores, in_fp32(VIEWS[0]).drift_scores),
             error_tolerance=task.error_tolerance,
         )
 
@@ -78,11 +73,10 @@ def check_precisions(task: Task, bundle: Bundle) -> Card:
             try:
                 if precision == "int8":
                     _write_int8_graph(task, bundle)
-                runtime = start_runtime(bundle, device, precision)
-            except WildtallyError:  # An unusual encoder must not cost its training.
+                checks.append(check(device, precision, start_runtime(bundle, device, precision)))
+            except GraphError:  # An unusual encoder must not cost its training.
                 note(f"The network cannot be run in {precision}")
                 continue
-            checks.append(check(device, precision, runtime))
             if checks[-1].passed:
                 note(f"On validation data it counts alike in {precision}, which is faster")
                 break
@@ -118,24 +112,6 @@ def _count(task: Task, bundle: Bundle, runtime: Runtime) -> _Counted:
     scores = [region.values for tally in tallies for region in tally.regions]
     drift_scores = np.mean(scores or [np.zeros(1, np.float32)], axis=0)
     return _Counted(task.tabulate(bundle, samples, tallies), drift_scores)
-
-
-def _seeing(runtime: Runtime, view: _View) -> Runtime:
-    is_transposed, axes = view
-    return Mirrored(_Transposed(runtime) if is_transposed else runtime, axes)
-
-
-class _Transposed:
-    """A runtime whose maps are transposed back, so that they still fit the image's labels."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self.name, self.precision = runtime.name, runtime.precision
-        self.batch_px, self.lanes = runtime.batch_px, runtime.lanes
-        self._runtime = runtime
-
-    def __call__(self, pixels: Array) -> list[Array]:
-        outputs = self._runtime(np.ascontiguousarray(pixels.swapaxes(1, 2)))
-        return [output.swapaxes(1, 2) if output.ndim > 2 else output for output in outputs]
 
 
 def _write_int8_graph(task: Task, bundle: Bundle) -> None:

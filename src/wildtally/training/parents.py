@@ -138,7 +138,7 @@ def _card_to_keep(data: SplitData, card: Card) -> Card | None:
 
 def towards_parent(card: Card, data: SplitData, share: float | None) -> Card:
     """A threshold goes back as far as the weights do. A few images tell it less well than those."""
-    theirs = parent.card if (parent := _parent_of(data)) else None
+    theirs = parent.card if share and (parent := _parent_of(data)) else None
     if not (share and isinstance(card, DetectionCard) and isinstance(theirs, DetectionCard)):
         return card
     threshold = card.threshold + share * (theirs.threshold - card.threshold)

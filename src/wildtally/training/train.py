@@ -151,5 +151,8 @@ def _train(
     calibrated = replace(calibrated, card=measure_scale_gauge(calibrated, data))
     keys = parent.own_digests if parent else [data.dataset.digest]
     evidence = evidence_for(task_for(data), calibrated, keys)
+    if folds and unchanged:
+        # A parent has learnt from no fold, so one sets its ranges in int8 and the others judge it.
+        task = task_for(folds.judging(folds.groups - folds.held_out[-1]))
     card = measure_limits(task, calibrated).model_copy(update={"unproven": evidence.warning})
     replace(calibrated, card=card).describe(provenance)
