@@ -136,7 +136,7 @@ def test_an_encoder_that_would_see_all_of_its_input_finds_the_same_in_any_window
     [
         ("token_head", DINOV2),
         ("light_unet", "mobilenetv3_small_050"),
-        ("fast_unet", "plain"),
+        *product(["fast_unet"], ["plain", "plain_wide"]),
         *product(["summed_map", "pooled"], [DINOV2, "mobilenetv3_small_050"]),
     ],
 )

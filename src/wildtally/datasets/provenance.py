@@ -60,6 +60,8 @@ class Provenance(Stored):
     """The digest of the model that it started from."""
     is_its_parent: bool = False
     """Whether that model was kept as it was, since fine-tuning did not improve it."""
+    teacher: str = ""
+    """The encoder of the model that it was distilled from."""
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:

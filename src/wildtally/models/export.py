@@ -42,9 +42,8 @@ class ChannelsLast(nn.Module):
         self.stage = network.strides.index(EMBEDDING_STRIDE)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        pixels, stages = pixels.permute(0, 3, 1, 2), []
-        with self.network.encoder.register_forward_hook(lambda *call: stages.extend(call[2])):
-            outputs: tuple[Tensor, ...] = self.network(pixels)
+        with self.network.keeping_maps() as stages:
+            outputs: tuple[Tensor, ...] = self.network(pixels.permute(0, 3, 1, 2))
         embeddings = avg_pool2d(stages[self.stage], Detector.alignment_px // EMBEDDING_STRIDE)
         return *outputs, embeddings.permute(0, 2, 3, 1)
 

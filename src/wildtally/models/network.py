@@ -1,5 +1,7 @@
 """What training and export need of any network."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -32,6 +34,13 @@ class Network(nn.Module):
 
     def freeze_encoder(self) -> None:
         self.backbone.freeze(self.encoder)
+
+    @contextmanager
+    def keeping_maps(self) -> Iterator[list[Tensor]]:
+        """Gives a list that fills with the encoder's feature maps when the network is run."""
+        maps: list[Tensor] = []
+        with self.encoder.register_forward_hook(lambda *call: maps.extend(call[2])):
+            yield maps
 
 
 class Detector(Network):

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from wildtally.datasets.dataset import SplitData
+from wildtally.datasets.provenance import Provenance
 from wildtally.datasets.splits import SPLITS
 from wildtally.evaluation.gate import Verdict
 from wildtally.models.bundle import Card
@@ -61,7 +62,7 @@ def training_report(
     card: Card,
     history: pd.DataFrame,
     error_name: str,
-    is_its_parent: bool = False,
+    provenance: Provenance,
 ) -> Report:
     study = data.dataset.study
     # Of equally good epochs, the last is the one that is kept.
@@ -76,8 +77,11 @@ def training_report(
         learning_curves(history, error_name=error_name, best_epoch=best_epoch),
     ]
     if parent := study.model.start_from:
-        kept = ", which fine-tuning did not improve, so it is that model unchanged" * is_its_parent
-        training.insert(0, Text(text=f"It started from {parent}{kept}."))
+        kept = ", which fine-tuning did not improve, so it is that model unchanged"
+        training.insert(0, Text(text=f"It started from {parent}{kept * provenance.is_its_parent}."))
+    if teacher := provenance.teacher:
+        taught = f"It learnt from the labels and from a slower model on {teacher}, trained first."
+        training.insert(1, Text(text=taught))
     in_order = data.table.astype({"split": pd.CategoricalDtype(SPLITS)})
     unit = "Images" if data.table["image"].is_unique else "Blocks"
     splits = [

@@ -46,7 +46,7 @@ def gate(
             card=bundle.card,
             history=read_history(bundle),
             error_name=task.error_name,
-            is_its_parent=bundle.provenance().is_its_parent,
+            provenance=bundle.provenance(),
         )
         if folder := output_of(run, task.study.name, output_uri):
             copy_model(bundle, folder)

@@ -80,8 +80,10 @@ def _why_not(dataset: Dataset, tuning: Dataset, champion: Bundle, *, keeps_netwo
         return f"it is a {card.task} model"
     if not can_be_judged(tuning, ledger := read_ledger(study.name)):
         return "it has learnt from nearly all that could judge the result"
-    fresh = task_for(split_dataset(dataset, ledger)[0]).chosen_model()
-    if (card.network, card.encoder) == (fresh.network, fresh.encoder):
+    task = task_for(split_dataset(dataset, ledger)[0])
+    fresh, student = task.chosen_model(), task.student()
+    called_for = [fresh, student.model] if student else [fresh]
+    if (card.network, card.encoder) in {(it.network, it.encoder) for it in called_for}:
         return ""
     if (
         card.network == "token_head"

@@ -196,6 +196,9 @@ class Training(Settings):
     density: bool = Field(
         False, description="Detection: also learn a density, and count by it if that is better."
     )
+    distil: bool = Field(
+        False, description="Detection: also teach a faster network, and keep it if it is as good."
+    )
     crop_px: Pixels | None = Field(None, description="Detection: the side of a training crop.")
     tiles_per_site: TileDraw | None = Field(None, description="Detection: train on a fixed draw.")
 

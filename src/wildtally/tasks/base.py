@@ -19,7 +19,7 @@ from wildtally.inference.peaks import SCORE_FLOOR
 from wildtally.inference.runtimes import Runtime, load_runtime
 from wildtally.models.bundle import Bundle, Card, Imagery
 from wildtally.progress import note, track
-from wildtally.study.settings import Model
+from wildtally.study.settings import Model, Study
 
 if TYPE_CHECKING:
     from wildtally.reports.assessment import Assessment
@@ -47,6 +47,10 @@ class Task(ABC):
     def chosen_model(self) -> Model:
         """The study's `model`, with whatever it leaves to the data."""
         return self.study.model
+
+    def student(self) -> Study | None:
+        """The study of a faster network, if this one's model is to teach one."""
+        return None
 
     @abstractmethod
     def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:

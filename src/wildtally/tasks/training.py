@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wildtally.models.augment import standardise
+from wildtally.models.distillation import Teacher
 from wildtally.models.network import Network
 
 if TYPE_CHECKING:
@@ -40,6 +41,11 @@ class TrainingSetup(ABC):
     validation: Examples
     validation_batch_size: int
     epochs: int
+    teacher: Teacher | None = field(default=None, kw_only=True)
+
+    def learn_from(self, teacher: Teacher) -> None:
+        self.teacher = teacher
+        teacher.enrol(self.network)
 
     def standardised(self, batch: Sequence[Tensor]) -> list[Tensor]:
         """NCHW pixels in place of a batch's stored values and their mask."""

@@ -7,10 +7,13 @@ from dataclasses import asdict, dataclass, replace
 
 from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
+from torch import nn
 
 from wildtally.datasets.dataset import SplitData
 from wildtally.errors import WildtallyError
 from wildtally.models.bundle import Card
+from wildtally.models.distillation import Teacher
+from wildtally.models.export import build_network
 from wildtally.progress import Event, emit, note
 from wildtally.storage.files import read_json, whole, write_json, write_text
 from wildtally.storage.paths import AnyPath, S3Path
@@ -26,6 +29,7 @@ from wildtally.training.state import Epoch, snapshot
 
 _DATA, _CARD, _PLAN, _REPORTS = "data", "card.json", "plan.json", "reports.jsonl"
 _FIRST, _BEST = "first.safetensors", "best.safetensors"
+_TEACHER, _TEACHER_CARD = "teacher.safetensors", "teacher.json"
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,22 @@ class Job:
             replace(data, dataset=dataset).save(draft)
         write_text(self.folder / _CARD, setup.card.model_dump_json())
         write_json(self.folder / _PLAN, [setup.settings.model_dump(mode="json"), setup.epochs])
-        self._save(setup, _FIRST)
+        self._save(setup.network, _FIRST)
+        if teacher := setup.teacher:
+            write_text(self.folder / _TEACHER_CARD, teacher.card.model_dump_json())
+            self._save(teacher.encoder, _TEACHER)
         write_text(self.folder / _REPORTS, "")
 
     def take(self) -> tuple[TrainingSetup, SplitData]:
         with on_disk(self.folder / _DATA) as folder:
             data = SplitData.load(folder)
-        card: Card = TypeAdapter(Card).validate_json((self.folder / _CARD).read_bytes())
-        setup = task_for(data).setup(card)
+        setup = task_for(data).setup(self._card(_CARD))
         settings, setup.epochs = read_json(self.folder / _PLAN)
         setup.settings = Training.model_validate(settings)
-        self._load(setup, _FIRST)
+        if (self.folder / _TEACHER_CARD).is_file():
+            card = self._card(_TEACHER_CARD)
+            setup.learn_from(Teacher(card, self._load(build_network(card).encoder, _TEACHER)))
+        self._load(setup.network, _FIRST)
         return setup, data
 
     def report(self, news: Event | Epoch) -> None:
@@ -74,18 +83,22 @@ class Job:
         return [(self.folder / name).read_bytes().decode() for name in names]
 
     def hand_in(self, setup: TrainingSetup) -> None:
-        self._save(setup, _BEST)
+        self._save(setup.network, _BEST)
 
     def collect(self, setup: TrainingSetup) -> None:
-        self._load(setup, _BEST)
+        self._load(setup.network, _BEST)
 
-    def _save(self, setup: TrainingSetup, name: str) -> None:
+    def _card(self, name: str) -> Card:
+        return TypeAdapter[Card](Card).validate_json((self.folder / name).read_bytes())
+
+    def _save(self, network: nn.Module, name: str) -> None:
         with whole(self.folder / name) as draft:
-            save_file(snapshot(setup.network.state_dict()), draft)
+            save_file(snapshot(network.state_dict()), draft)
 
-    def _load(self, setup: TrainingSetup, name: str) -> None:
+    def _load(self, network: nn.Module, name: str) -> nn.Module:
         with on_disk(self.folder / name) as file:
-            setup.network.load_state_dict(load_file(file))
+            network.load_state_dict(load_file(file))
+        return network
 
 
 _POLL_S, _STORE_POLL_S = 0.2, 1

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from shutil import copytree
 
 import numpy as np
 import pandas as pd
@@ -16,17 +18,20 @@ from wildtally.inference.drift import DriftProfile
 from wildtally.inference.loading import load_counter
 from wildtally.inference.radiometry import Vectors
 from wildtally.models.bundle import Bundle
-from wildtally.progress import note, track
+from wildtally.progress import concerning, note, track
 from wildtally.storage.cache import kept
 from wildtally.storage.digests import digest_of
 from wildtally.storage.paths import AnyPath
 from wildtally.storage.tables import write_table
+from wildtally.study.search import changed
+from wildtally.study.settings import Study
 from wildtally.tasks.base import target_of
 from wildtally.tasks.held_out import cross_fitted, evidence_for, keep_outcomes
 from wildtally.tasks.registry import task_for
 from wildtally.training.checkpoints import checkpoint_of
 from wildtally.training.nodes import Nodes
 from wildtally.training.parents import first_setup, keep_better_parent, towards_parent
+from wildtally.training.students import is_as_good
 from wildtally.versions import DATA_VERSION, FIT_VERSION
 
 # Of each split: enough for a covariance and a tail, and less work than an epoch.
@@ -61,28 +66,70 @@ _NOT_SHAPING = {"name", "images", "columns", "labels", "gate", "crossval", "refi
 _NOT_SHAPING |= {"surveys", "season", "overlap", "resolution"}
 
 
-def train_bundle(
-    data: SplitData,
-    *,
-    on_epoch: Callable[[dict[str, float]], None],
-    nodes: Nodes | None = None,
-) -> Bundle:
+OnEpoch = Callable[[dict[str, float]], None]
+
+
+def train_bundle(data: SplitData, *, on_epoch: OnEpoch, nodes: Nodes | None = None) -> Bundle:
     """Train a new model, or fine-tune the data's parent. Without `nodes`, on this machine."""
     digest = fit_digest(data)
-    trained = False
+    if student := task_for(data).student():
+        distil = partial(_distil, data, student, digest, on_epoch, nodes)
+        return _made_once(digest, distil, on_epoch)
+    return _fitted(data, digest, on_epoch, nodes)
 
-    def train(folder: Path) -> None:
-        nonlocal trained
-        _train(data, folder, digest, on_epoch, checkpoint, nodes)
-        trained = True
 
-    with checkpoint_of(digest) as checkpoint:
-        bundle = Bundle.load(kept("models", digest, train))
-    if not trained:
+def _made_once(digest: str, make: Callable[[Path], None], on_epoch: OnEpoch) -> Bundle:
+    is_new = False
+
+    def making(folder: Path) -> None:
+        nonlocal is_new
+        make(folder)
+        is_new = True
+
+    bundle = Bundle.load(kept("models", digest, making))
+    if not is_new:
         note("The data, settings and code are unchanged, so the earlier model is reused")
         for epoch in read_history(bundle).to_dict("records"):
             on_epoch(epoch)
     return bundle
+
+
+def _fitted(
+    data: SplitData,
+    digest: str,
+    on_epoch: OnEpoch,
+    nodes: Nodes | None,
+    teacher: Bundle | None = None,
+) -> Bundle:
+    with checkpoint_of(digest) as checkpoint:
+        train = partial(_train, data, digest, on_epoch, checkpoint, nodes, teacher)
+        return _made_once(digest, train, on_epoch)
+
+
+def _distil(
+    data: SplitData,
+    study: Study,
+    digest: str,
+    on_epoch: OnEpoch,
+    nodes: Nodes | None,
+    folder: Path,
+) -> None:
+    """Both models are kept by themselves too, so a rerun repeats neither."""
+    alone = data.under(changed(data.dataset.study, {"training.distil": False}))
+    teacher = _fitted(alone, fit_digest(alone), on_epoch, nodes)
+    note("It now teaches a faster network. To skip this, set `training.distil: false`")
+    done = len(read_history(teacher))
+
+    def on_later_epoch(epoch: dict[str, float]) -> None:
+        on_epoch(epoch | {"epoch": done + epoch["epoch"]})
+
+    with concerning("Student"):
+        taught = digest_of(digest, teacher.digest())
+        student = _fitted(data.under(study), taught, on_later_epoch, nodes, teacher)
+    chosen = student if is_as_good(task_for(data), student, teacher) else teacher
+    copytree(chosen.folder, folder, dirs_exist_ok=True)
+    provenance = chosen.provenance().model_copy(update={"fit_digest": digest})
+    Bundle(folder, chosen.card).describe(provenance)
 
 
 def fit_digest(data: SplitData) -> str:
@@ -99,13 +146,15 @@ def read_history(bundle: Bundle) -> pd.DataFrame:
 
 def _train(
     data: SplitData,
-    folder: Path,
     digest: str,
-    on_epoch: Callable[[dict[str, float]], None],
+    on_epoch: OnEpoch,
     checkpoint: AnyPath,
     nodes: Nodes | None,
+    teacher: Bundle | None,
+    folder: Path,
 ) -> None:
-    from wildtally.models.export import drop_unused_density, save_network
+    from wildtally.models.distillation import Teacher
+    from wildtally.models.export import drop_unused_density, load_network, save_network
     from wildtally.tasks.limits import measure_limits
     from wildtally.tasks.resolution import measure_scale_gauge
     from wildtally.training.distributed import fit_on_devices
@@ -116,6 +165,8 @@ def _train(
         note(f"Validation data is scarce, so the model is cross-fitted in {FOLDS} folds")
     learning = folds.learning() if folds else data
     setup = first_setup(learning)
+    if teacher:
+        setup.learn_from(Teacher(teacher.card, load_network(teacher).encoder))
     beside = fitting_folds(folds, setup, digest=digest, nodes=nodes) if folds else nullcontext(list)
     with beside as fold_models:
         history = fit_on_devices(
@@ -126,6 +177,8 @@ def _train(
             nodes=nodes,
         )
         write_table(folder / HISTORY, pd.DataFrame(history))
+        if setup.teacher:
+            setup.teacher.dismiss(setup.network)
         save_network(setup.network, folder, bands=len(setup.card.imagery.bands))
         if folds:
             task = cross_fitted(folds, fold_models())
@@ -144,6 +197,8 @@ def _train(
         earlier=Provenance.in_folder(parent.folder) if parent else None,
         held_out=keep_outcomes(task, calibrated) if folds else {},
     ).model_copy(update={"parent": parent.digest if parent else "", "is_its_parent": not learnt})
+    if teacher:
+        provenance = provenance.model_copy(update={"teacher": teacher.card.encoder})
     if placed := [footprint for footprint in footprints_of(learnt) if footprint]:
         provenance = provenance.on_ground(placed, choose_side_m(placed), data.dataset.digest)
     calibrated.describe(provenance)

@@ -17,6 +17,6 @@ FAMILIES: list[type[Backbone]] = [
 
 
 def backbone_named(name: str) -> Backbone:
-    if not (timm.is_model(name) or name in plain.Plain.prefixes):
+    if not (timm.is_model(name) or name in plain.SIZES):
         raise WildtallyError(f"`model.encoder` is {name!r}, which timm does not have")
     return next((family for family in FAMILIES if name.startswith(family.prefixes)), Backbone)(name)

@@ -1,6 +1,6 @@
-"""A small encoder of our own, which learns from nothing and counts several times as fast.
+"""Small encoders of our own, which learn from nothing and count several times as fast.
 
-It has only dense 3×3 convolutions. A CPU runs those best, and they lose least in 8 bits.
+They have only dense 3×3 convolutions. A CPU runs those best, and they lose least in 8 bits.
 """
 
 from typing import Any
@@ -11,14 +11,18 @@ from torch import Tensor, nn
 from wildtally.models.backbones.base import Backbone
 
 # By stride: the width, and how many convolutions follow the one that halves the map.
-_STAGES = {2: (16, 0), 4: (32, 1), 8: (64, 2), 16: (96, 1), 32: (128, 1)}
+_Stages = dict[int, tuple[int, int]]
+SIZES: dict[str, _Stages] = {
+    "plain": {2: (16, 0), 4: (32, 1), 8: (64, 2), 16: (96, 1), 32: (128, 1)},
+    "plain_wide": {2: (24, 0), 4: (48, 1), 8: (96, 2), 16: (192, 2), 32: (256, 1)},
+}
 
 
 class Plain(Backbone):
     prefixes = ("plain",)
 
     def build(self, *, bands: int, strides: list[int], pretrained: bool) -> Any:
-        return _Encoder(bands, strides)
+        return _Encoder(SIZES[self.name], bands, strides)
 
     def stem(self, encoder: Any) -> list[nn.Parameter]:
         return []
@@ -28,10 +32,10 @@ class Plain(Backbone):
 
 
 class _Encoder(nn.Module):
-    def __init__(self, bands: int, strides: list[int]) -> None:
+    def __init__(self, stages: _Stages, bands: int, strides: list[int]) -> None:
         super().__init__()
         self.stages, maps, inputs = nn.ModuleList(), list[dict[str, Any]](), bands
-        for stride, (width, depth) in _STAGES.items():
+        for stride, (width, depth) in stages.items():
             if stride <= max(strides):
                 blocks = (_Residual(width) for _ in range(depth))
                 halving = _normalised(inputs, width, stride=2)
@@ -40,7 +44,7 @@ class _Encoder(nn.Module):
                     {"num_chs": width, "reduction": stride, "module": f"stages.{len(maps)}"}
                 )
                 inputs = width
-        self.feature_info = FeatureInfo(maps, tuple(list(_STAGES).index(it) for it in strides))
+        self.feature_info = FeatureInfo(maps, tuple(list(stages).index(it) for it in strides))
 
     def forward(self, features: Tensor) -> list[Tensor]:
         maps = [features := stage(features) for stage in self.stages]

@@ -9,6 +9,7 @@ default: &default
     weight_decay: 0.01
     loss: focal
     density: true
+    distil: true
     augmentation: {flips: all, lighting: 0.2, scale: 0.3}
 
 fast:
@@ -17,6 +18,7 @@ fast:
   training:
     <<: *training
     learning_rate: 0.01
+    distil: false
 
 # Bowler et al. 2020
 paper:

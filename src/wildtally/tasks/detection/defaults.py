@@ -3,9 +3,12 @@
 import math
 
 from wildtally.datasets.dataset import SplitData
+from wildtally.datasets.folds import is_scarce
 from wildtally.errors import WildtallyError
 from wildtally.models.backbones import backbone_named
 from wildtally.models.bundle import Imagery
+from wildtally.study.search import changed
+from wildtally.study.settings import Study
 from wildtally.tasks.detection.tiles import OBJECT_PX_FOR_TOKENS, measure_object_px
 
 _FOR_FEW, _FOR_MANY = "vit_small_patch14_dinov2.lvd142m", "resnet18.tv_in1k"
@@ -39,7 +42,7 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
     # A study that states any of these is describing how a U-Net should learn.
     stated = [model.scale, training.epochs, training.crop_px, training.tiles_per_site]
     samples = data.samples("train")
-    is_few = sum(sample.count for sample in samples) < _FEW_ANIMALS
+    is_few = _has_few_animals(data)
     if any(stated) or not (model.pretrained and is_few) or len(imagery.bands) > _MOST_BANDS:
         return False
     scale = OBJECT_PX_FOR_TOKENS / measure_object_px(data, samples, imagery)
@@ -48,6 +51,30 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
         for it in samples
     )
     return scale <= _MOST_ENLARGING and area_px * scale**2 <= _MOST_WORKING_PX
+
+
+def _has_few_animals(data: SplitData) -> bool:
+    return sum(sample.count for sample in data.samples("train")) < _FEW_ANIMALS
+
+
+# It starts from nothing, so all of it learns at once, and quickly.
+_STUDENT = {
+    "model.network": "fast_unet",
+    "model.encoder": "plain_wide",
+    "training.learning_rate": 0.01,
+    "training.rate_spread": 1,
+    "training.frozen_epochs": 0,
+    "training.distil": False,
+}
+
+
+def student_for(data: SplitData) -> Study | None:
+    """Only with labels enough to teach and to judge it, where the study leaves the model open."""
+    study = data.dataset.study
+    is_open = (study.model.network, study.model.encoder) == ("light_unet", "auto")
+    if not (study.training.distil and is_open) or study.training.epochs:
+        return None
+    return None if _has_few_animals(data) or is_scarce(data) else changed(study, _STUDENT)
 
 
 _MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 1.25e9, 32, 2e4

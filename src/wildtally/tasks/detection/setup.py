@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from wildtally.models.bundle import DetectionCard
 
 _THRESHOLDS = np.linspace(SCORE_FLOOR, 0.98, 49)
+# In units of the labels' loss, so that a teacher weighs the same on sparse ground as in a crowd.
+_IMITATION_WEIGHT = 3
 
 
 @dataclass
@@ -39,7 +41,8 @@ class DetectionSetup(TrainingSetup):
 
     def loss(self, augmented: Sequence[Tensor]) -> Tensor:
         (pixels, *maps), settings = augmented, self.settings
-        logits = self._logits(pixels)
+        with self.network.keeping_maps() as features:
+            logits = self._logits(pixels)
         first = self.network.border_px // self.card.output_stride
         inner = slice(first, first + logits.shape[-1])
         targets, scored = (values[..., inner, inner] for values in maps)
@@ -48,6 +51,9 @@ class DetectionSetup(TrainingSetup):
         loss = focal_loss(logits[:, :classes], targets[:, :classes], scored, **focus)
         if settings.density:
             loss = loss + density_loss(logits[:, classes], targets[:, classes], scored)
+        if self.teacher:
+            imitation = self.teacher.error_of(self.network, features, pixels)
+            loss = loss + _IMITATION_WEIGHT * loss.detach() * imitation
         return loss
 
     def _logits(self, inputs: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from wildtally.inference.counter import Tally
 from wildtally.inference.peaks import SCORE_FLOOR, Detections
 from wildtally.labels.matching import hits_by_score
 from wildtally.models.bundle import Bundle, Card, DetectionCard, Imagery
-from wildtally.study.settings import Model
+from wildtally.study.settings import Model, Study
 from wildtally.tasks.base import Task, describe_imagery
 from wildtally.tasks.detection.crowds import has_learnt_density, weigh_density
 
@@ -39,6 +39,11 @@ class Detection(Task):
 
         imagery = describe_imagery(self.data.dataset, self.data.samples("train"))
         return with_model_chosen(self.data, imagery).dataset.study.model
+
+    def student(self) -> Study | None:
+        from wildtally.tasks.detection.defaults import student_for
+
+        return student_for(self.data)
 
     def suits_scale_of(self, card: Card, imagery: Imagery) -> bool:
         from wildtally.tasks.detection.tiles import choose_geometry
