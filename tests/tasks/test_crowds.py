@@ -10,13 +10,14 @@ from scipy.ndimage import gaussian_filter
 
 from wildtally.datasets.splits import Ledger, split_dataset
 from wildtally.datasets.validation import validate_study
+from wildtally.evaluation.gate import counts_clearly_better
 from wildtally.inference.runtimes import load_runtime
 from wildtally.inference.torch_runtime import TorchRuntime
 from wildtally.models.density import add_density
 from wildtally.models.export import NETWORKS
 from wildtally.models.files import WEIGHTS
 from wildtally.study.loading import load_study
-from wildtally.tasks.detection.crowds import counts_clearly_better, folds_over_final
+from wildtally.tasks.detection.crowds import folds_over_final
 from wildtally.tasks.detection.tiles import enlarging_for
 from wildtally.tasks.registry import task_for
 from wildtally.training.train import read_history, train_bundle
@@ -34,7 +35,8 @@ def test_a_density_is_chosen_if_it_is_clearly_better():
 def test_a_density_that_is_no_better_is_seldom_chosen(groups):
     misses = np.random.default_rng(0).normal(0, 5, (400, 2, groups))
     chosen = [
-        counts_clearly_better(outcomes(new - new.mean()), outcomes(old)) for new, old in misses
+        counts_clearly_better(outcomes(new - new.mean()), outcomes(old), fitted=1)
+        for new, old in misses
     ]
     assert np.mean(chosen) <= 0.07
 

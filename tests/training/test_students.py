@@ -129,17 +129,18 @@ def test_the_model_is_the_student_only_if_that_is_as_good(plenty, monkeypatch, i
     assert (alone.digest() == bundle.digest()) != is_kept
 
 
+@pytest.mark.parametrize("groups", [range(30), [0] * 30], ids=["many groups", "one site"])
 @pytest.mark.parametrize(
     ("missed", "miscounted", "is_kept"),
     [(20, 2, True), (10, 1, True), (20.9, 2, True), (21.1, 2, False), (20, 3, False)],
 )
 def test_a_student_may_lose_half_a_point_of_f1_and_must_count_as_well(
-    plenty, monkeypatch, missed, miscounted, is_kept
+    plenty, monkeypatch, groups, missed, miscounted, is_kept
 ):
     def outcomes(model, _):
         error, off = model
         rows = {"truth": 100, "predicted": 100 + off, "error": error, "out_of": 200}
-        return pd.DataFrame({"group": range(30), **rows})
+        return pd.DataFrame({"group": groups, **rows})
 
     monkeypatch.setattr(task := task_for(plenty), "outcomes", outcomes)
     assert is_as_good(task, (missed, miscounted), (20, 2)) == is_kept

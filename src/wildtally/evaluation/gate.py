@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from wildtally.datasets.dataset import Dataset, SplitData
 from wildtally.datasets.folds import count_held_out_groups
@@ -22,6 +23,8 @@ _AMPLE_GROUPS = 30
 _GROSS_BIAS = 0.25
 # Below this, more of a detector's points are wrong or missing than right.
 _GUESSED_F1 = 0.5
+# The slower of two ways to count must do better by this share.
+_LEAST_GAIN, _CONFIDENCE = 0.1, 0.95
 _REMEDY = "Audit its counts, or label more images and train again."
 
 
@@ -118,6 +121,22 @@ def is_worse(challenger: pd.DataFrame, champion: pd.DataFrame) -> bool:
     """By however little. On no samples, neither is."""
     new, old = (ratio(it["error"].sum(), it["out_of"].sum()) for it in (challenger, champion))
     return bool(new > old)
+
+
+def counts_clearly_better(slower: pd.DataFrame, faster: pd.DataFrame, *, fitted: int = 0) -> bool:
+    """A paired t-test of the groups' absolute errors. With so few, a bootstrap is too sure.
+
+    `fitted` is how many more numbers the slower way has fitted to these groups.
+    """
+    new, old = (
+        (it["predicted"] - it["truth"]).abs().groupby(it["group"]).sum() for it in (slower, faster)
+    )
+    n = len(new)
+    # Each group would be this much worse without itself in the fit.
+    gains = (old - new * n / (n - fitted)).to_numpy()
+    # One group shows nothing of chance, so the size of its gain decides.
+    chance = stdtrit(n - 1, _CONFIDENCE) * gains.std(ddof=1) / np.sqrt(n) if n > 1 else 0
+    return bool(gains.mean() > max(chance, _LEAST_GAIN * old.mean()))
 
 
 def against_champion(

@@ -1,9 +1,9 @@
 """A model teaches a faster network, which takes its place if it counts as well."""
 
+from wildtally.evaluation.gate import counts_clearly_better
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.tasks.base import Task
-from wildtally.tasks.detection.crowds import counts_clearly_better
 
 _MOST_RISE_OF_ERROR = 0.005
 

@@ -6,17 +6,14 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
-from scipy.special import stdtrit
 
+from wildtally.evaluation.gate import counts_clearly_better
 from wildtally.inference.density import reach_for
 from wildtally.models.bundle import Bundle, Density, DetectionCard
 from wildtally.models.files import WEIGHTS
 from wildtally.progress import note
 from wildtally.tasks.base import Task
 
-# Peaks are the simpler way and the faster, so a density must do better by this share.
-_LEAST_GAIN = 0.1
-_CONFIDENCE = 0.95
 _FEWEST_GROUPS = 3
 _MOST_FALL_OF_F1 = 0.01
 # A density whose total is further off has not been learnt.
@@ -45,11 +42,12 @@ def weigh_density(task: Task, bundle: Bundle, by_peaks: pd.DataFrame) -> Detecti
     if not 1 / _MOST_FACTOR < factor < _MOST_FACTOR:
         return card
     # Most surveys end here, and are spared counting once more.
-    if not counts_clearly_better(plain.assign(predicted=plain["predicted"] * factor), by_peaks):
+    scaled = plain.assign(predicted=plain["predicted"] * factor)
+    if not counts_clearly_better(scaled, by_peaks, fitted=1):
         return card
     summing, by_density = counted(factor)
     fall = _f1(by_peaks) - _f1(by_density)
-    if fall > _MOST_FALL_OF_F1 or not counts_clearly_better(by_density, by_peaks):
+    if fall > _MOST_FALL_OF_F1 or not counts_clearly_better(by_density, by_peaks, fitted=1):
         return card
     note(
         f"It will count by its density: the validation MAE is {_misses(by_density).mean():.3g}, "
@@ -73,16 +71,6 @@ def folds_over_final(task: Task, final: Bundle) -> float:
         theirs = alone.outcomes(replace(final, folder=folder), list(compress(samples, learnt)))
         sums += theirs["predicted"].sum(), own[learnt].sum()
     return float(sums[0] / sums[1]) if sums.all() else 1
-
-
-def counts_clearly_better(by_density: pd.DataFrame, by_peaks: pd.DataFrame) -> bool:
-    """A paired t-test of the groups' absolute errors. With so few, a bootstrap is too sure."""
-    new, old = (_misses(it).groupby(it["group"]).sum() for it in (by_density, by_peaks))
-    n = len(new)
-    # The density's factor was fitted to these groups. Each would be this much worse without itself.
-    gains = (old - new * n / (n - 1)).to_numpy()
-    chance = stdtrit(n - 1, _CONFIDENCE) * gains.std(ddof=1) / np.sqrt(n)
-    return bool(gains.mean() > max(chance, _LEAST_GAIN * old.mean()))
 
 
 def _misses(outcomes: pd.DataFrame) -> "pd.Series[float]":
