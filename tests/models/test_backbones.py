@@ -1,7 +1,9 @@
+from copy import deepcopy
 from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -155,6 +157,25 @@ def test_the_graph_is_the_network_and_all_that_learns_is_used(name, encoder, tmp
     assert expected[-1].shape[:3] == (3, 10, 18)
     for output, wanted in zip(graph(pixels.numpy()).values(), expected, strict=True):
         np.testing.assert_allclose(output, wanted.detach(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["fast_unet", "summed_map"])
+def test_a_plain_encoder_is_exported_without_its_sums_and_can_go_on_learning(name, tmp_path):
+    network = NETWORKS[name]("plain", bands=3, classes=1, pretrained=False)
+    with torch.no_grad():
+        for values in network.encoder.state_dict().values():
+            if values.ndim == 1:
+                values.uniform_(0.5, 1.5)
+    before = deepcopy(network.state_dict())
+    save_network(network, tmp_path, bands=3)
+    torch.testing.assert_close(network.state_dict(), before)
+
+    nodes = onnx.load(tmp_path / GRAPH).graph.node
+    assert {node.op_type for node in nodes if "/stages." in node.name} == {"Conv", "Relu"}
+    pixels = torch.randn(1, 3, 64, 64)
+    torch.testing.assert_close(
+        network.backbone.for_export(network)(pixels), network(pixels), rtol=1e-4, atol=1e-4
+    )
 
 
 def test_a_transformer_of_no_known_family_is_refused_with_the_names_that_work():

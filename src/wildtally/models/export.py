@@ -75,7 +75,7 @@ def save_network(network: Network, folder: Path, *, bands: int) -> None:
     with warnings.catch_warnings(action="ignore"):
         # Tracing takes a second, where torch.export takes ten.
         torch.onnx.export(
-            ChannelsLast(network).eval(),
+            ChannelsLast(network.backbone.for_export(network)).eval(),
             (torch.zeros(2, 64, 64, bands),),
             folder / GRAPH,
             input_names=["pixels"],

@@ -58,6 +58,10 @@ class Backbone:
     def confine(self, encoder: nn.Module) -> None:
         """Change the layers that see the whole input, which a detector's must not."""
 
+    def for_export(self, network: Any) -> Any:
+        """A trained network on this encoder, or a faster copy that gives the same answers."""
+        return network
+
     def _require(self, strides: list[int]) -> None:
         if missing := sorted(set(strides) - set(self.strides)):
             raise WildtallyError(
