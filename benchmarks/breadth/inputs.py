@@ -3,6 +3,7 @@
 python -m benchmarks.breadth.inputs FOLDER tiny | tiles | NUMBER_OF_IMAGES [s3://bucket/folder]
 """
 
+import math
 import sys
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from wildtally.storage.paths import as_path
 from wildtally.storage.s3 import CONCURRENCY, call
 from wildtally.storage.threads import map_ahead
 
-SIDE_PX, TILE_PX, N_TILES = 64, 500, 11_000
+SIDE_PX, SCRAP_PX, TILE_PX, N_TILES = 64, 8, 500, 11_000
 POINTS_AN_IMAGE = 100_000 / 11_000
 _SURVEYS = [f"{year}/{site}/first" for year in (2024, 2025) for site in ("east", "north", "west")]
 _STUDIES = {
@@ -35,19 +36,19 @@ def write_tiny(folder):
 
 
 def write_images(folder, tiny, n_images, side_px):
-    """Cuts of a mosaic of the tiny survey's photos. Returns their table."""
+    """Shuffled scraps of the tiny survey's photos, so that none overlap. Returns their table."""
     rng = np.random.default_rng(0)
     photos = np.array([PIL.Image.open(path) for path in sorted(tiny.glob("photos/*"))])
-    mosaic = np.vstack([np.hstack(row) for row in rng.choice(photos, (24, 24))])
-    room = len(mosaic) - side_px
-    corners = np.column_stack(np.divmod(rng.choice(room**2, n_images, replace=False), room))
+    scraps = photos.reshape(-1, SCRAP_PX, SIDE_PX // SCRAP_PX, SCRAP_PX, 3).swapaxes(1, 2)
+    scraps, across = scraps.reshape(-1, SCRAP_PX, SCRAP_PX, 3), math.ceil(side_px / SCRAP_PX)
     surveys = np.sort(np.resize(_SURVEYS, n_images))
     names = [f"photos/{survey}/{number:06}.jpg" for number, survey in enumerate(surveys)]
     for survey in _SURVEYS:
         (folder / "photos" / survey).mkdir(parents=True)
-    for name, (row, col) in zip(names, corners, strict=True):
-        cut = mosaic[row : row + side_px, col : col + side_px]
-        PIL.Image.fromarray(cut).save(folder / name, quality=90)
+    for name in names:
+        rows = rng.choice(scraps, (across, across)).swapaxes(1, 2)
+        pixels = rows.reshape(across * SCRAP_PX, -1, 3)[:side_px, :side_px]
+        PIL.Image.fromarray(pixels).save(folder / name, quality=90)
     counts = rng.poisson(rng.gamma(2, POINTS_AN_IMAGE / 2, n_images))
     sites = [survey.split("/")[1] for survey in surveys]
     groups = np.arange(n_images) // 10
