@@ -74,8 +74,8 @@ class _Residual(nn.Module):
     @torch.no_grad()
     def folded(self) -> nn.Module:
         """The sum moves into the kernel, which saves a tenth of the time."""
-        convolution, norm = self.change
-        fused = fuse_conv_bn_eval(convolution, norm)
+        layers: Any = self.change
+        fused = fuse_conv_bn_eval(*layers)
         fused.weight += nn.init.dirac_(torch.empty_like(fused.weight))
         return nn.Sequential(fused, nn.ReLU())
 
