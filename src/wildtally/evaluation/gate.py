@@ -117,10 +117,14 @@ def _groups(number: int) -> str:
     return f"{number:,} group{'s' * (number != 1)}"
 
 
+def error_of(outcomes: pd.DataFrame) -> float:
+    """The task's own error, such as MAE or 1 − F1. NaN on no samples."""
+    return float(ratio(outcomes["error"].sum(), outcomes["out_of"].sum()))
+
+
 def is_worse(challenger: pd.DataFrame, champion: pd.DataFrame) -> bool:
     """By however little. On no samples, neither is."""
-    new, old = (ratio(it["error"].sum(), it["out_of"].sum()) for it in (challenger, champion))
-    return bool(new > old)
+    return error_of(challenger) > error_of(champion)
 
 
 def counts_clearly_better(slower: pd.DataFrame, faster: pd.DataFrame, *, fitted: int = 0) -> bool:

@@ -1,6 +1,6 @@
 """A model teaches a faster network, which takes its place if it counts as well."""
 
-from wildtally.evaluation.gate import counts_clearly_better
+from wildtally.evaluation.gate import counts_clearly_better, error_of
 from wildtally.models.bundle import Bundle
 from wildtally.progress import note
 from wildtally.tasks.base import Task
@@ -12,7 +12,7 @@ def is_as_good(task: Task, student: Bundle, teacher: Bundle) -> bool:
     """On validation data, each in the precision that it will count in."""
     samples = task.data.samples("val")
     own, theirs = (task.outcomes(bundle, samples) for bundle in (student, teacher))
-    after, before = (it["error"].sum() / it["out_of"].sum() for it in (own, theirs))
+    after, before = error_of(own), error_of(theirs)
     figures = f"its validation error is {after:.3f}, and its teacher's {before:.3f}"
     if after > before + _MOST_RISE_OF_ERROR:
         note(f"The faster network is not kept: {figures}")

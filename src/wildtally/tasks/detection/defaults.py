@@ -2,7 +2,7 @@
 
 import math
 
-from wildtally.datasets.dataset import SplitData
+from wildtally.datasets.dataset import Sample, SplitData
 from wildtally.datasets.folds import is_scarce
 from wildtally.errors import WildtallyError
 from wildtally.models.backbones import backbone_named
@@ -42,7 +42,7 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
     # A study that states any of these is describing how a U-Net should learn.
     stated = [model.scale, training.epochs, training.crop_px, training.tiles_per_site]
     samples = data.samples("train")
-    is_few = _has_few_animals(data)
+    is_few = _has_few_animals(samples)
     if any(stated) or not (model.pretrained and is_few) or len(imagery.bands) > _MOST_BANDS:
         return False
     scale = OBJECT_PX_FOR_TOKENS / measure_object_px(data, samples, imagery)
@@ -53,8 +53,8 @@ def _suits_a_frozen_transformer(data: SplitData, imagery: Imagery) -> bool:
     return scale <= _MOST_ENLARGING and area_px * scale**2 <= _MOST_WORKING_PX
 
 
-def _has_few_animals(data: SplitData) -> bool:
-    return sum(sample.count for sample in data.samples("train")) < _FEW_ANIMALS
+def _has_few_animals(samples: list[Sample]) -> bool:
+    return sum(sample.count for sample in samples) < _FEW_ANIMALS
 
 
 # It starts from nothing, so all of it learns at once, and quickly.
@@ -74,7 +74,9 @@ def student_for(data: SplitData) -> Study | None:
     is_open = (study.model.network, study.model.encoder) == ("light_unet", "auto")
     if not (study.training.distil and is_open) or study.training.epochs:
         return None
-    return None if _has_few_animals(data) or is_scarce(data) else changed(study, _STUDENT)
+    if _has_few_animals(data.samples("train")) or is_scarce(data):
+        return None
+    return changed(study, _STUDENT)
 
 
 _MOST_BUDGET_PX, _PASSES, _PX_FOR_AN_ANIMAL = 1.25e9, 32, 2e4
